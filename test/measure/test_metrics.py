@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from tta.measure.metrics import bounding_box, lesion_f1, score
-from tta.scan.components import components
+from tta.measure.metrics import lesion_f1, score
+from tta.scan.components import bounding_box, components
 
 
 def mask(*boxes):

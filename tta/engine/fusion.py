@@ -7,6 +7,7 @@ from torch import Tensor
 
 from tta.engine.placement import Placement
 from tta.engine.scores import margin_of
+from tta.scan.components import Box
 
 
 @dataclass(frozen=True)
@@ -15,15 +16,24 @@ class Prediction:
     """(classes - 1, *voxels)."""
     kept: Tensor | None = None
     """The voxels that the view saw, when it moved some out of its box. The others get no weight."""
+    support: Box = ()
+    """The scores are 0 outside this box."""
 
     def restored(self, placement: Placement) -> "Prediction":
         """The margin alone, on the scan's grid."""
-        kept = None if self.kept is None else placement.restored(self.kept.float()) > 0.5
-        return Prediction(placement.restored(margin_of(self.scores))[None], kept)
+        return Prediction(placement.restored(margin_of(self.scores))[None], self._restored_kept(placement))
 
     def vote(self, cut: float) -> "Prediction":
         """This view's own mask. Fusing these gives the weighted share of views that mark each voxel."""
         return Prediction((margin_of(self.scores) > cut)[None], self.kept)
+
+    def restored_vote(self, placement: Placement, cut: float) -> "Prediction":
+        """`restored(placement).vote(cut)`, at a cost that follows the lesions' extent."""
+        marked, box = placement.above(margin_of(self.scores), cut)
+        return Prediction(marked[None], self._restored_kept(placement), box)
+
+    def _restored_kept(self, placement: Placement) -> Tensor | None:
+        return None if self.kept is None else placement.restored(self.kept.float()) > 0.5
 
 
 class Fusion:
@@ -37,7 +47,8 @@ class Fusion:
 
     def add(self, prediction: Prediction, weight: float) -> None:
         weights = self._total.new_tensor(weight) if prediction.kept is None else weight * prediction.kept
-        self._total.addcmul_(prediction.scores, weights)
+        box = prediction.support
+        self._total[:, *box].addcmul_(prediction.scores[:, *box], weights[box] if weights.ndim else weights)
         self._weight = self._weight + weights
 
     def mean(self) -> Tensor:

@@ -1,5 +1,6 @@
 """The way from a scan's own grid to a network's grid, and back."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ import SimpleITK as sitk
 import torch
 from torch import Tensor
 
-from tta.engine.resample import resample
+from tta.engine.resample import WHOLE, resample
 from tta.model.frozen import Interpolation, Recipe
+from tta.scan.components import Box, bounding_box
 from tta.scan.grid import on_grid_of, orientation_of
 from tta.views.frame import Axis, Frame
 
@@ -31,7 +33,7 @@ class Placement:
     """Crop, reorder and flip the axes, then resample."""
 
     reference: sitk.Image
-    box: tuple[slice, ...]
+    box: Box
     """The crop, in the reference's (z, y, x) array."""
     recipe: Recipe
 
@@ -65,16 +67,35 @@ class Placement:
 
     def restored(self, volume: Tensor) -> Tensor:
         """A volume on the network's grid, as the crop of a (z, y, x) array of the scan."""
-        spacings = self.recipe.spacing, self._scan_spacing
-        volume = resample(volume, self._cropped_shape, self.recipe.output_interpolation, spacings)
-        volume = volume.flip(self._flips) if self._flips else volume
-        return volume.permute([self._order.index(axis) for axis in range(3)])
+        return self._restored(volume, WHOLE)
+
+    def above(self, volume: Tensor, level: float) -> tuple[Tensor, Box]:
+        """`restored(volume) > level` and a box that holds all of it. Nothing outside the box is resampled."""
+        interpolation, window = self.recipe.output_interpolation, []
+        source = bounding_box((volume > level).cpu().numpy(), margin=1)
+        for span, old, new in zip(source, self.shape, self._cropped_shape, strict=True):
+            window.append(slice(span.start * new // old, min(math.ceil(span.stop * new / old), new)))
+        if max(interpolation.order, interpolation.order_z) > 1:  # a cubic can overshoot anywhere
+            window = [slice(0, length) for length in self._cropped_shape]
+        flipped = [
+            slice(length - span.stop, length - span.start) if axis in self._flips else span
+            for axis, (span, length) in enumerate(zip(window, self._cropped_shape, strict=True))
+        ]
+        box = tuple(flipped[axis] for axis in self._back)
+        marked = volume.new_zeros([span.stop - span.start for span in self.box], dtype=torch.bool)
+        marked[box] = self._restored(volume, tuple(window)) > level
+        return marked, box
 
     def image(self, restored: Tensor) -> sitk.Image:
         """Put a crop back into the whole scan, with 0 around it."""
         whole = torch.zeros(self.reference.GetSize()[::-1], dtype=restored.dtype)
         whole[self.box].copy_(restored)
         return on_grid_of(self.reference, whole.numpy())
+
+    def _restored(self, volume: Tensor, window: Box) -> Tensor:
+        spacings = self.recipe.spacing, self._scan_spacing
+        volume = resample(volume, self._cropped_shape, self.recipe.output_interpolation, spacings, window)
+        return (volume.flip(self._flips) if self._flips else volume).permute(self._back)
 
     @property
     def _scan_frame(self) -> Frame:
@@ -84,6 +105,11 @@ class Placement:
     def _order(self) -> list[int]:
         """For each of the network's axes, the scan's array axis."""
         return [self._scan_frame.index(Axis.of(letter)) for letter in self.frame.directions]
+
+    @property
+    def _back(self) -> list[int]:
+        """For each of the scan's array axes, the network's."""
+        return [self._order.index(axis) for axis in range(3)]
 
     @property
     def _flips(self) -> list[int]:

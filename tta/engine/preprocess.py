@@ -13,6 +13,7 @@ from tta.modality import Modality
 from tta.model.frozen import Crop, Interpolation, Recipe
 from tta.model.normalisation import Normalisation
 from tta.scan.clicks import Clicks, Index
+from tta.scan.components import bounding_box
 from tta.scan.pair import Scan
 from tta.views.view import View
 
@@ -77,14 +78,15 @@ def prepare(scan: Scan, recipe: Recipe, device: torch.device, clicks: Clicks = N
             foreground |= source(channel.modality) != 0
         elif channel.modality is Modality.CT:
             foreground |= channel.normalisation(source(Modality.CT)) > 0
-    placement = Placement(scan.pet, _bounding_box(foreground), recipe)
+    inside = foreground.cpu().numpy()
+    placement = Placement(scan.pet, bounding_box(inside if inside.any() else ~inside), recipe)
     _check_size(placement.shape)
 
     outside = resampled_outside = None
     if any(channel.normalisation.masked for channel in recipe.channels):
         outside = ~_without_holes(placement.aligned(foreground))
         resampled_outside = placement.resampled(outside.float(), Interpolation(order=1)) > 0.5
-    del foreground
+    del foreground, inside
 
     data = torch.empty(len(recipe.channels), *placement.shape, device=device)
     normalisations = []
@@ -122,17 +124,6 @@ def click_map(
 def _normalised(volume: Tensor, normalisation: Normalisation, outside: Tensor | None) -> Tensor:
     volume = normalisation(volume)
     return volume.masked_fill_(outside, 0) if outside is not None and normalisation.masked else volume
-
-
-def _bounding_box(mask: Tensor) -> tuple[slice, ...]:
-    """The whole volume when the mask is empty."""
-    as_bytes = mask.view(torch.uint8)  # `amax` on bytes is many times faster than `any`
-    rows = as_bytes.amax(2)
-    used = (line.nonzero() for line in (rows.amax(1), rows.amax(0), as_bytes.amax(0).amax(0)))
-    return tuple(
-        slice(int(indices[0]), int(indices[-1]) + 1) if len(indices) else slice(0, length)
-        for indices, length in zip(used, mask.shape, strict=True)
-    )
 
 
 def _without_holes(mask: Tensor) -> Tensor:

@@ -13,7 +13,9 @@ import torch
 from torch import Tensor
 
 from tta.model.frozen import Interpolation
+from tta.scan.components import Box
 
+WHOLE: Box = (slice(None),) * 3
 ANISOTROPY_LIMIT = 3
 _POLE = math.sqrt(3) - 2
 """The cubic B-spline's prefilter is √3 · pole^|distance|."""
@@ -28,34 +30,41 @@ def resample(
     shape: Sequence[int],
     interpolation: Interpolation,
     spacings: tuple[Sequence[float], Sequence[float]],
+    window: Box = WHOLE,
 ) -> Tensor:
-    """Resample a 3D volume to `shape`, as nnU-Net does between the old and new `spacings`."""
+    """Resample a 3D volume to `shape`, as nnU-Net does between the old and new `spacings`.
+
+    Only the `window` of the result is computed and returned.
+    """
     if tuple(volume.shape) == tuple(shape):
-        return volume
+        return volume[window]
     apart = _separate_axis(interpolation, *spacings)
     together = [axis for axis in range(3) if axis != apart]
     resized = volume
     # Shrinking first leaves the least work for the other axes.
     for axis in sorted(together, key=lambda axis: shape[axis] / volume.shape[axis]):
-        resized = resize_axis(resized, axis, shape[axis], interpolation.order)
+        resized = _resize_axis(resized, axis, shape[axis], interpolation.order, window[axis])
     if interpolation.order > 1:  # a cubic overshoots
         resized = resized.clamp(volume.amin(together, keepdim=True), volume.amax(together, keepdim=True))
-    return resized if apart is None else resize_axis(resized, apart, shape[apart], interpolation.order_z)
+    if apart is not None:
+        resized = _resize_axis(resized, apart, shape[apart], interpolation.order_z, window[apart])
+    return resized
 
 
-def resize_axis(volume: Tensor, axis: int, length: int, order: int) -> Tensor:
+def _resize_axis(volume: Tensor, axis: int, length: int, order: int, span: slice) -> Tensor:
     """Stretch one axis to `length` samples, with the outer voxel edges staying in place."""
+    wanted = range(length)[span]
     if volume.shape[axis] == length:
-        return volume
+        return volume.narrow(axis, wanted.start, len(wanted))
     before, after = volume.shape[:axis], volume.shape[axis + 1 :]
     lines = volume.reshape(math.prod(before), volume.shape[axis], -1)
-    resized = volume.new_empty(lines.shape[0], length, lines.shape[2])
-    for rows, columns, matrix in _blocks(volume.shape[axis], length, order, volume.device):
+    resized = volume.new_empty(lines.shape[0], len(wanted), lines.shape[2])
+    for rows, columns, matrix in _blocks(volume.shape[axis], length, wanted, order, volume.device):
         if after:
             resized[:, rows] = matrix @ lines[:, columns]
         else:  # one large product, rather than a tiny one for each line
             resized[:, rows, 0] = lines[:, columns, 0] @ matrix.T
-    return resized.view(*before, length, *after)
+    return resized.view(*before, len(wanted), *after)
 
 
 def _separate_axis(interpolation: Interpolation, old: Sequence[float], new: Sequence[float]) -> int | None:
@@ -69,10 +78,12 @@ def _separate_axis(interpolation: Interpolation, old: Sequence[float], new: Sequ
 
 
 @lru_cache(maxsize=32)
-def _blocks(old: int, new: int, order: int, device: torch.device) -> list[tuple[slice, slice, Tensor]]:
-    positions = (np.arange(new) + 0.5) * (old / new) - 0.5
+def _blocks(
+    old: int, new: int, wanted: range, order: int, device: torch.device
+) -> list[tuple[slice, slice, Tensor]]:
+    positions = (np.array(wanted) + 0.5) * (old / new) - 0.5
     blocks = []
-    for start in range(0, new, _BLOCK):
+    for start in range(0, len(wanted), _BLOCK):
         indices, weights = _taps(positions[start : start + _BLOCK], order)
         indices = indices.clip(0, old - 1)  # the edge value continues outside
         first, last = indices.min(), indices.max()

@@ -203,14 +203,14 @@ class Segmenter:
         Votes that were cast first and resampled after would make every lesion's edge look disputed.
         """
         fusion = Fusion(plain)
-        ballot = Fusion(plain.restored(placement).vote(self._cut)) if voting else None
+        ballot = Fusion(plain.restored_vote(placement, self._cut)) if voting else None
         jobs = [(sweep.plan(view), weight) for view, weight in self.coefficients.weights().items()]
         for job, weight in jobs:
             if sweep.admits(job):
                 prediction = sweep.run(job)
                 fusion.add(prediction, weight)
                 if ballot is not None:
-                    ballot.add(prediction.restored(placement).vote(self._cut), weight)
+                    ballot.add(prediction.restored_vote(placement, self._cut), weight)
                 del prediction  # before the next view allocates its own
         return fusion.mean(), None if ballot is None else ballot.mean()[0]
 

@@ -12,7 +12,8 @@ from tta.console import Progress, no_progress
 from tta.errors import InputError
 from tta.measure.bootstrap import Estimate, mean_interval, paired_difference, pooled_interval
 from tta.measure.masks import MaskFile, pair_masks, read_mask
-from tta.measure.metrics import Scores, bounding_box, score
+from tta.measure.metrics import Scores, score
+from tta.scan.components import bounding_box
 from tta.scan.grid import orientation_of, same_grid, voxel_ml
 
 AVERAGED = ("dice", "fp_volume_ml", "fn_volume_ml", "hd95_mm")

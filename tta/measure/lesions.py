@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from tta.measure.metrics import bounding_box
-from tta.scan.components import components
+from tta.scan.components import bounding_box, components
 from tta.scan.grid import direction_matrix, voxel_ml
 
 PEAK_RADIUS_MM = (3 * 1000 / (4 * math.pi)) ** (1 / 3)

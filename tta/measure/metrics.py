@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tta.scan.components import components
+from tta.scan.components import bounding_box, components
 
 MATCHING_IOU = 0.1
 
@@ -28,17 +28,6 @@ class Scores:
     def f1_fraction(self) -> tuple[int, int]:
         """The numerator and denominator that this case adds to a pooled F1."""
         return 2 * self.tp_lesions, 2 * self.tp_lesions + self.fp_lesions + self.fn_lesions
-
-
-def bounding_box(mask: np.ndarray, *, margin: int = 0) -> tuple[slice, ...]:
-    """The box around a mask's non-zero voxels, or around the first voxel when it has none."""
-    box = []
-    for axis in range(mask.ndim):
-        used = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
-        first, last = (int(used[0]), int(used[-1])) if used.size else (0, 0)
-        box.append(slice(max(first - margin, 0), last + 1 + margin))
-        mask = mask[(slice(None),) * axis + (box[-1],)]
-    return tuple(box)
 
 
 def score(prediction: np.ndarray, reference: np.ndarray, voxel_ml: float) -> Scores:

@@ -11,7 +11,7 @@ from matplotlib.patheffects import withStroke
 
 from tta.files import atomic
 from tta.measure.lesions import lesion_voxels
-from tta.measure.metrics import bounding_box
+from tta.scan.components import bounding_box
 from tta.scan.grid import orientation_of
 
 BLACK_SUV = 6

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from tta.offline.simulate.region import Box, Region, box_shape, union
+from tta.offline.simulate.region import Region, box_shape, union
+from tta.scan.components import Box
 
 AIR_HU = -1000.0
 SIDES = (-1, 1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Box = tuple[slice, ...]
+from tta.scan.components import Box
 
 
 def box_shape(box: Box) -> tuple[int, ...]:
