@@ -63,7 +63,7 @@ def test_truncated_file_gets_one_message(tmp_path, capfd, suffix, compressed, ke
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.parametrize("suffix", [".mha", ".nii.gz"])
+@pytest.mark.parametrize("suffix", [".mha", ".nii.gz", ".nrrd"])
 def test_one_changed_byte_fails_the_checksum(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
     sitk.WriteImage(oblique(), path, True)

@@ -1,10 +1,12 @@
 """One strict reader for each image format.
 
 ITK alone is too forgiving: it pads a truncated NIfTI file with zeros, turns its NaNs into zeros, and ignores
-a MetaImage's checksum. Each reader checks the header before it allocates.
+the checksums of MetaImage and NRRD. Each reader checks the header before it allocates.
 """
 
+import itertools
 import math
+import re
 from pathlib import Path
 from typing import IO, Any
 
@@ -79,8 +81,18 @@ def read_metaimage(path: Path) -> sitk.Image:
 
 def read_nrrd(path: Path) -> sitk.Image:
     header = _itk_header(path, "NrrdImageIO")
+    _check_nrrd_checksum(path)
     stored = header.Execute()
     return _image_like(path, sitk.GetArrayViewFromImage(stored).reshape(header.GetSize()[2::-1]), header)
+
+
+def _check_nrrd_checksum(path: Path) -> None:
+    with path.open("rb") as file:
+        fields = b"".join(itertools.takewhile(lambda line: line.strip(), file))  # up to a blank line
+        if re.search(rb"(?im)^encoding: *gz", fields) and file.peek().startswith(_GZIP_MAGIC):
+            stream = igzip.IGzipFile(fileobj=file)
+            while stream.read(2**24):
+                pass
 
 
 def _metaimage_fields(file: IO[bytes]) -> dict[str, str]:
