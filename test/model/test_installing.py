@@ -67,6 +67,10 @@ def server(archive, home, monkeypatch):
         server.shutdown()
 
 
+def kept_in(home):
+    return [path for path in home.iterdir() if path.name != ".lock"]
+
+
 def run(*arguments):
     return CliRunner().invoke(app, ["models", *map(str, arguments)], catch_exceptions=False).output
 
@@ -80,7 +84,7 @@ def test_install_list_and_use_by_name(archive, server, home):
     assert "Credit: MIC-DKFZ" in run("install", "lesiontracer")
     assert server.requests == 1
     assert "lesiontracer (installed)" in run("list")
-    assert list(home.iterdir()) == [home / "lesiontracer"]
+    assert kept_in(home) == [home / "lesiontracer"]
 
     model = load_model("lesiontracer")
     assert (model.name, model.folds) == ("lesiontracer", ("0", "1"))
@@ -133,10 +137,15 @@ def test_a_bad_reply_installs_nothing_and_can_be_retried(server, home, name, rep
         install_model(name)
     assert server.url in str(refusal.value)
     assert ".partial" not in str(refusal.value)
-    assert not list(home.iterdir())
+    assert not kept_in(home)
 
     vars(server).update(status=200, body=good, promised=None)
     assert install_model(name).is_dir()
+
+
+def test_what_a_killed_installation_left_is_cleared(home):
+    (home / ".partial-model/unpacked").mkdir(parents=True)
+    assert kept_in(install_model("lesiontracer").parent) == [home / "lesiontracer"]
 
 
 def test_an_interrupt_leaves_nothing(home):
@@ -145,7 +154,7 @@ def test_an_interrupt_leaves_nothing(home):
 
     with pytest.raises(KeyboardInterrupt):
         install_model("lesiontracer", progress=interrupt)
-    assert not list(home.iterdir())
+    assert not kept_in(home)
 
 
 def test_an_archive_at_hand_is_checked_and_kept(archive, server, tmp_path):
@@ -164,7 +173,7 @@ def test_an_archive_of_ones_own(archive, tmp_path, home, kind):
     own = Path(shutil.make_archive(tmp_path / "own", kind, archive.parent / "content"))
     with pytest.raises(ModelError, match="--channels"):
         install_model("mine", archive=own)
-    assert not list(home.iterdir())
+    assert not kept_in(home)
     install_model("mine", archive=own, channels=["pet", "ct"])
     assert load_model("mine").recipe.channels[0].modality == "pet"
     assert "mine (installed" in run("list")
@@ -200,7 +209,7 @@ def test_no_archive_writes_outside_its_folder(tmp_path, home, write, name, link)
     write(tmp_path / "archive", name.format(tmp_path), link.format(tmp_path))
     with pytest.raises(ModelError, match="outside its folder"):
         install_model("mine", archive=tmp_path / "archive")
-    assert set(tmp_path.rglob("*")) == {tmp_path / "archive", home}
+    assert set(tmp_path.rglob("*")) - {home / ".lock"} == {tmp_path / "archive", home}
 
 
 def test_an_archive_larger_than_the_disk_is_refused_unopened(archive, home, monkeypatch):

@@ -1,10 +1,13 @@
 """An archive, downloaded or at hand, to a model that can be given by name."""
 
 import logging
-import tempfile
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+
+from filelock import FileLock
 
 from tta.console import Progress, no_progress
 from tta.errors import ModelError
@@ -36,9 +39,8 @@ def install_model(
             f"{name} is not in the catalogue. Choose from {', '.join(CATALOGUE)}, or give its --archive."
         )
 
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=destination.parent) as scratch:
-        unpacked, fetched = Path(scratch, "unpacked"), Path(scratch, "download")
+    with _scratch_beside(destination) as scratch:
+        unpacked, fetched = scratch / "unpacked", scratch / "download"
         unpacked.mkdir()
         origin = str(archive or CATALOGUE[name].url)
         checksum = published.checksum if published else None
@@ -53,10 +55,9 @@ def install_model(
             folder = open_folder(_full_resolution(unpacked))
             known = published.sidecar.model_dump(exclude_none=True) if published else {}
             sidecar = folder.sidecar.model_copy(update=known | {"name": name})
-            pack_folder(
-                replace(folder, sidecar=sidecar.overridden(orientation=orientation, channels=channels)),
-                destination,
-            )
+            sidecar = sidecar.overridden(orientation=orientation, channels=channels)
+            pack_folder(replace(folder, sidecar=sidecar), scratch / "packed")
+            (scratch / "packed").rename(destination)
         except ModelError as refusal:
             # The scratch paths are about to vanish; the user knows the files by where they came from.
             raise ModelError(
@@ -65,6 +66,19 @@ def install_model(
     if published and not checksum:
         logger.info("No checksum is published for %s; the archive's own checks passed.", name)
     return destination
+
+
+@contextmanager
+def _scratch_beside(destination: Path) -> Iterator[Path]:
+    """One installation at a time uses it, so that each clears the gigabytes that a killed one left."""
+    scratch = destination.with_name(".partial-model")
+    with FileLock(destination.with_name(".lock")):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch)
 
 
 def _full_resolution(root: Path) -> Path:

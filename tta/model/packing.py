@@ -1,11 +1,8 @@
 """A model to a folder with only what inference needs, and nothing left to settle."""
 
-import io
 import re
 import shutil
 from pathlib import Path
-
-import torch
 
 from tta.errors import ModelError
 from tta.files import atomic
@@ -13,7 +10,7 @@ from tta.model import v1, v2
 from tta.model.folder import V1_PLANS, ModelFolder
 from tta.model.frozen import FrozenModel
 from tta.model.loading import load_folder
-from tta.model.pickles import read_checkpoint
+from tta.model.pickles import read_checkpoint, write_checkpoint
 from tta.model.v1_plans import POSTPROCESSING
 
 _NOTICES = r"(?i)(licen[cs]e|notice|readme|model.?card).*"
@@ -46,11 +43,8 @@ def pack_folder(folder: ModelFolder, destination: Path) -> FrozenModel:
     ]
     with atomic(destination.resolve()) as packed:
         for checkpoint in folder.checkpoints.values():
-            # Through memory, since torch reports a full disk as a fault of its own and not as an OSError.
-            content = io.BytesIO()
-            torch.save(read_checkpoint(checkpoint, schema).model_dump(), content)
-            with atomic(packed / checkpoint.relative_to(folder.path)) as file:
-                file.write_bytes(content.getbuffer())
+            content = read_checkpoint(checkpoint, schema).model_dump()
+            write_checkpoint(packed / checkpoint.relative_to(folder.path), content)
         for path in filter(Path.is_file, kept):
             shutil.copyfile(path, packed / path.relative_to(folder.path))
         folder.sidecar.model_copy(update=settled).write(packed)

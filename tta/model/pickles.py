@@ -1,9 +1,10 @@
-"""Reading checkpoints and v1's pickles without running anything that they name.
+"""Checkpoints and v1's pickles, read without running anything that they name.
 
 numpy's own constructors are kept out too, since an array of objects can be made to point anywhere in memory.
 The stand-ins below rebuild numbers, and nothing else.
 """
 
+import io
 import pickle
 import re
 import zipfile
@@ -17,7 +18,7 @@ import numpy as np
 import torch
 
 from tta.errors import ModelError
-from tta.files import Schema, require_file
+from tta.files import Schema, atomic, require_file
 from tta.model.schema import validate
 
 
@@ -101,3 +102,11 @@ def read_checkpoint(path: Path, schema: type[Schema]) -> Schema:
     with _refusing(path), torch.serialization.safe_globals(stand_ins):
         content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     return validate(content, schema, path)
+
+
+def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    # Through memory, since torch reports a full disk as a fault of its own and not as an OSError.
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with atomic(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
