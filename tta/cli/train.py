@@ -18,7 +18,7 @@ class Kind(StrEnum):
 
 
 _WIDTH = {Kind.UNET: 16, Kind.SWIN: 24, Kind.NNUNET: 16}
-_PATCH = 96
+_PATCH = {Kind.UNET: 96, Kind.SWIN: 96, Kind.NNUNET: 64}
 _AUTOPET_SPACING, _BUNDLED_SPACING = (2.04, 2.04, 3.0), (4.0, 4.0, 4.0)
 
 
@@ -40,10 +40,10 @@ def train(
     orientation: options.Orientation = None,
     channels: options.Channels = None,
     patch: Annotated[
-        int | None, Option(min=32, max=256, help="The side of a patch in voxels. [default: 96]")
+        int | None, Option(min=32, max=256, help="The side of a patch in voxels. [default: 96; nnunet: 64]")
     ] = None,
     width: Annotated[
-        int | None, Option(min=2, max=192, help="Features of the first stage. [default: 16; swin: 24]")
+        int | None, Option(min=2, max=192, help="Scales the number of features. [default: 16; swin: 24]")
     ] = None,
     window: Annotated[int, Option(help="The side of swin's attention window.")] = 7,
     spacing: Annotated[
@@ -57,7 +57,7 @@ def train(
         int, Option(min=1, help="Patches in an iteration, over all processes.")
     ] = Settings.batch,
     learning_rate: Annotated[
-        float | None, Option(min=0, max=1, help="[default: 1e-4; a new nnunet: 1e-3]")
+        float | None, Option(min=0, max=1, help="[default: 1e-4; a new nnunet: 2e-3]")
     ] = None,
     decay: Annotated[
         bool | None, Option(help="Warm up, then lower the rate to 0. [default: for nnunet]")
@@ -85,7 +85,7 @@ def train(
     if not start_from and (fold or orientation or channels):
         raise InputError("--fold, --orientation and --channels describe the --start-from model. Give one.")
     if learning_rate is None:
-        learning_rate = 1e-3 if nnunet and not start_from else Settings.learning_rate
+        learning_rate = 2e-3 if nnunet and not start_from else Settings.learning_rate
     settings = Settings(
         iterations=iterations,
         batch=batch,
@@ -105,7 +105,7 @@ def train(
     from tta.offline.train.proxy import ProxyTrainee
     from tta.offline.train.trainee import Trainee
 
-    patch, width = patch or _PATCH, width or _WIDTH[kind]
+    patch, width = patch or _PATCH[kind], width or _WIDTH[kind]
     trainee: Trainee
     if start_from:
         trainee = NnunetTrainee.starting_from(

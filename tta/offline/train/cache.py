@@ -58,17 +58,19 @@ class Cache:
         scan, label = load_labelled(case)
         prepared = prepare(scan, self.recipe, torch.device("cpu"))
         lesions = prepared.to_model_grid(label) >= 0.5
-        decoys = (prepared.physical(Modality.PET) > _HOT_SUV) & ~lesions
+        # Noise crosses the limit in countless specks. What fools a model lies well above it.
+        allure = (prepared.physical(Modality.PET) - _HOT_SUV).clamp(0, _HOT_SUV).square() * ~lesions
         limit = torch.finfo(torch.float16).max
         voxels = torch.cat([prepared.data.clamp(-limit, limit).half(), lesions[None].half()])
-        return Volume(voxels.numpy(), _some_voxels(lesions.numpy()), _some_voxels(decoys.numpy()))
+        return Volume(voxels.numpy(), _some_voxels(lesions.numpy()), _some_voxels(allure.numpy()))
 
 
-def _some_voxels(mask: np.ndarray) -> np.ndarray:
+def _some_voxels(chances: np.ndarray) -> np.ndarray:
     """Small components get more than their share, or the brain and bladder would crowd out the larynx."""
+    mask = chances > 0
     voxels = np.argwhere(mask)
     if not len(voxels):
         return voxels
     owners = components(mask)[0][mask]
-    weights = np.bincount(owners)[owners] ** -0.7
+    weights = chances[mask] * np.bincount(owners)[owners] ** -0.7
     return np.random.default_rng(0).choice(voxels, _POINTS, p=weights / weights.sum())

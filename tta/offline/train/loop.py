@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
@@ -13,12 +14,13 @@ from torch.utils.data import DataLoader
 from tta.console import Progress
 from tta.engine.device import computing_in, fast_dtype
 from tta.errors import InputError
-from tta.model.pickles import read_checkpoint
+from tta.model.pickles import read_checkpoint, write_checkpoint
 from tta.model.schema import Record
 from tta.offline.train.batches import Batches
 from tta.offline.train.history import Milestone, write_history
-from tta.offline.train.loss import lesion_loss, margins
-from tta.offline.train.trainee import Trainee, ready_to_train, save
+from tta.offline.train.loss import deep_supervision_loss, lesion_loss, margins
+from tta.offline.train.optimiser import Optimiser
+from tta.offline.train.trainee import Trainee, ready_to_train
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class _State(Record):
     history: list[Milestone]
     network: dict[str, Tensor]
     optimiser: dict[str, Any]
+    more_optimisers: list[dict[str, Any]] = Field(default_factory=list)
     scaler: dict[str, Any]
 
 
@@ -45,8 +48,8 @@ class Loop:
         self._identity = f"{_FORMAT_VERSION} {identity}"
         self._dtype = fast_dtype(self._device) if self._settings.mixed_precision else torch.float32
         self._network = ready_to_train(trainee.network, self._device)
-        self._optimiser = torch.optim.Adam(
-            self._network.parameters(), weight_decay=self._settings.weight_decay, foreach=True
+        self._optimiser = Optimiser(
+            self._network, muon=trainee.muon, weight_decay=self._settings.weight_decay
         )
         self._scaler = torch.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         self._state = output / RUN_FOLDER / STATE
@@ -61,7 +64,7 @@ class Loop:
     def run(self, progress: Progress) -> None:
         settings, network = self._settings, self._network
         if self._ranks.count > 1:
-            # A static graph tolerates the heads of deep supervision, which get no gradient.
+            # A static graph tolerates the coarse heads of a fine-tuned model, which get no gradient.
             network = DistributedDataParallel(network, static_graph=True)
         remaining = range(self.done, settings.iterations)
         on_gpu = self._device.type == "cuda"
@@ -79,22 +82,18 @@ class Loop:
         if self._ranks.leads:
             self._trainee.save_final(self._output)
 
-    def _predict(self, network: nn.Module, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """The margins, and the labels that they should match."""
+    def _predict(self, network: nn.Module, patches: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The margins, from the finest of the network's outputs to the coarsest, and the labels."""
         patches = patches.to(self._device, non_blocking=True)
         with computing_in(self._dtype, self._device):
             logits = network(patches[:, :-1].contiguous(memory_format=torch.channels_last_3d))
-        return margins(logits), patches[:, -1]
+        return [margins(each) for each in (logits if isinstance(logits, list) else [logits])], patches[:, -1]
 
     def _step(self, network: nn.Module, patches: Tensor, learning_rate: float) -> Tensor:
-        self._optimiser.param_groups[0]["lr"] = learning_rate
-        self._optimiser.zero_grad()
-        loss = lesion_loss(*self._predict(network, patches))
-        self._scaler.scale(loss).backward()
-        self._scaler.unscale_(self._optimiser)
-        nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM)
-        self._scaler.step(self._optimiser)
-        self._scaler.update()
+        (margin, *coarser), label = self._predict(network, patches)
+        loss = lesion_loss(margin, label)
+        total = loss + deep_supervision_loss(coarser, label)
+        self._optimiser.step(total, self._scaler, learning_rate=learning_rate, max_norm=_MAX_GRADIENT_NORM)
         return loss.detach()
 
     @torch.no_grad()
@@ -102,7 +101,7 @@ class Loop:
         self._network.eval()
         sums = torch.zeros(4, dtype=torch.float64, device=self._device)
         for patches in self._batches.for_validation():
-            margin, label = self._predict(self._network, patches)
+            (margin, *_), label = self._predict(self._network, patches)
             marked, loss = (margin > 0).float(), lesion_loss(margin, label)
             sums += torch.stack([loss, torch.ones_like(loss), (marked * label).sum(), (marked + label).sum()])
         self._network.train()
@@ -121,15 +120,17 @@ class Loop:
             return
         if best:
             self._trainee.save_best(self._output)
+        first, *more = self._optimiser.states()
         state = {
             "identity": self._identity,
             "history": [tuple(each) for each in self.history],
             "network": self._network.state_dict(),
-            "optimiser": self._optimiser.state_dict(),
+            "optimiser": first,
+            "more_optimisers": more,
             "scaler": self._scaler.state_dict(),
         }
         write_history(self._state.parent, self.history)
-        save(self._state, state)
+        write_checkpoint(self._state, state)
         logger.info("Iteration %d: loss %.3f; validation loss %.3f and Dice %.3f.", *milestone)
 
     def _resume(self) -> None:
@@ -140,7 +141,7 @@ class Loop:
                 "Repeat its command to resume it, or choose another folder."
             )
         self._network.load_state_dict(state.network)
-        self._optimiser.load_state_dict(state.optimiser)
+        self._optimiser.load([state.optimiser, *state.more_optimisers])
         if state.scaler:
             self._scaler.load_state_dict(state.scaler)
         self.history = state.history

@@ -1,11 +1,14 @@
 """The loss. It is a mean over patches, so processes that share a batch get the gradient of the whole."""
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor
 from torch.nn import functional
 
-_DICE_SMOOTHING_VOXELS = 8
-_FOCAL_FLOOR_VOXELS = 400
+_DICE_SMOOTHING_VOXELS = 40
+_ENTROPY_FLOOR_VOXELS = 400
+_COARSE_WEIGHTS = (0.5, 0.5, 0)
+"""Of the outputs below full resolution. Processes that share a batch need a gradient even for the last."""
 _VOXELS = (1, 2, 3)
 
 
@@ -15,15 +18,23 @@ def margins(logits: Tensor) -> Tensor:
 
 
 def lesion_loss(margin: Tensor, label: Tensor) -> Tensor:
-    """Dice loss plus focal loss.
+    """Dice loss plus cross-entropy.
 
     Dice hardly notices a false positive in a patch with no lesion, nor does a cross-entropy averaged over a
-    million voxels. So the focal term is summed, and weighed against the lesions' size instead. Its
+    million voxels. So it is summed, and weighed against the lesions' size instead. Its
     logarithm keeps one mistaken organ from drowning the rest of the batch.
     """
     probability, size = margin.sigmoid(), label.sum(_VOXELS)
     overlap = 2 * (probability * label).sum(_VOXELS)
     dice = (overlap + _DICE_SMOOTHING_VOXELS) / (probability.sum(_VOXELS) + size + _DICE_SMOOTHING_VOXELS)
     surprise = functional.binary_cross_entropy_with_logits(margin, label, reduction="none")
-    focal = (torch.square(probability - label) * surprise).sum(_VOXELS) / (size + _FOCAL_FLOOR_VOXELS)
-    return (1 - dice + 0.5 * focal.log1p()).mean()
+    entropy = surprise.sum(_VOXELS) / (size + _ENTROPY_FLOOR_VOXELS)
+    return (1 - dice + 0.5 * entropy.log1p()).mean()
+
+
+def deep_supervision_loss(coarser: Sequence[Tensor], label: Tensor) -> Tensor | float:
+    """A coarse voxel is tumour if any part of it is, so that the deep layers learn of small lesions too."""
+    return sum(
+        weight * lesion_loss(margin, functional.adaptive_max_pool3d(label, margin.shape[1:]))
+        for margin, weight in zip(coarser, _COARSE_WEIGHTS, strict=False)
+    )

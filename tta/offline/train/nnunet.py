@@ -22,7 +22,7 @@ from tta.model.v2 import DATASET, Checkpoint, load_v2
 from tta.offline.train.trainee import TUMOUR_PRIOR_LOG_ODDS, Trainee, save_weights
 
 _STRIDE = 16
-_WIDTHS = (1, 2, 4, 8, 12)
+_WIDTHS = (0.5, 1, 3, 6, 10)
 _STOCK_TRAINER, _BATCH_NORM_TRAINER = "nnUNetTrainer", "nnUNetTrainerBN"
 
 
@@ -35,6 +35,7 @@ class NnunetTrainee(Trainee):
     configuration: str
     trainer: str
     sidecar: Sidecar
+    muon: bool = False
 
     @classmethod
     def starting_from(
@@ -86,7 +87,9 @@ class NnunetTrainee(Trainee):
         configuration = design.plans["configurations"][design.configuration]
         configuration |= {"patch_size": recipe.patch, "spacing": recipe.spacing}
         architecture = configuration["architecture"]
-        architecture["arch_kwargs"]["features_per_stage"] = [width * factor for factor in _WIDTHS]
+        architecture["arch_kwargs"]["features_per_stage"] = [
+            max(4, round(width * factor)) for factor in _WIDTHS
+        ]
         torch.manual_seed(seed)
         network = get_network_from_plans(
             architecture["network_class_name"],
@@ -94,15 +97,16 @@ class NnunetTrainee(Trainee):
             architecture["_kw_requires_import"],
             len(recipe.channels),
             recipe.classes,
-            deep_supervision=False,
+            deep_supervision=True,
         )
-        head = network.decoder.seg_layers[-1]
-        head.weight.data *= 0.1
-        head.bias.data[recipe.tumour] = TUMOUR_PRIOR_LOG_ODDS
+        for layer in network.decoder.transpconvs:  # no norm follows to mend torch's idea of their fan-in
+            nn.init.normal_(layer.weight, std=layer.in_channels**-0.5)
+        for head in network.decoder.seg_layers:
+            head.weight.data *= 0.1
+            head.bias.data[recipe.tumour] = TUMOUR_PRIOR_LOG_ODDS
         sidecar = Sidecar(orientation=recipe.orientation, channels=design.sidecar.channels)
-        return replace(
-            design, recipe=recipe, network=network, identity=json.dumps(design.plans), sidecar=sidecar
-        )
+        identity = json.dumps(design.plans)
+        return replace(design, recipe=recipe, network=network, identity=identity, sidecar=sidecar, muon=True)
 
     def save_best(self, folder: Path) -> None:
         self._save(folder, "checkpoint_best.pth")

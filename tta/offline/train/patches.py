@@ -31,7 +31,7 @@ def wide_patch(volume: Volume, recipe: Recipe, rng: np.random.Generator) -> Tens
     warp = rng.random() < 0.6
     zoom = np.exp(rng.uniform(-0.2, 0.2) + rng.normal(0, 0.05, 3)) if warp else np.ones(3)
     window = np.minimum(recipe.patch, np.ceil(volume.voxels.shape[1:] * zoom)).astype(int)
-    if rng.random() < 0.15:  # instance norm makes a cropped scan a different input, which must be learnt
+    if rng.random() < 0.15:  # a scan smaller than the patch is padded, which must be learnt
         window = np.minimum(window, np.ceil(recipe.patch * rng.uniform(0.35, 1, 3))).astype(int)
     if warp:
         patch = _warped(volume, window, zoom, np.array(recipe.spacing), rng)
@@ -41,10 +41,21 @@ def wide_patch(volume: Volume, recipe: Recipe, rng: np.random.Generator) -> Tens
         scale = channel.normalisation
         physical = values * scale.deviation + scale.mean
         if channel.modality is Modality.PET:
-            values.copy_(scale(physical * np.exp(rng.normal(0, 0.15))))
+            values.copy_(scale(physical * torch.exp(rng.normal(0, 0.15) + _mottle(window, 0.2, rng))))
         else:
-            values.copy_(scale(physical * rng.uniform(0.93, 1.07)) + rng.normal(0, 0.03))
+            values.copy_(
+                scale(physical * rng.uniform(0.93, 1.07) + rng.normal(0, 9) + _mottle(window, 60, rng))
+            )
     return _flipped(_padded(patch, recipe), recipe, 0.5, rng)
+
+
+def _mottle(size: np.ndarray, most: float, rng: np.random.Generator) -> Tensor:
+    """Half the time, a smooth random field: real tissue is less even than a simulator's."""
+    if rng.random() < 0.5:
+        return torch.zeros(())
+    knots = rng.standard_normal(np.ceil(size / rng.uniform(1.5, 7)).astype(int), np.float32)
+    knots *= rng.uniform(0, most)
+    return functional.interpolate(torch.from_numpy(knots)[None, None], size.tolist(), mode="trilinear")[0, 0]
 
 
 def _corner(volume: Volume, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:

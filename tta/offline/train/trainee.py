@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tta.files import atomic
 from tta.model.frozen import Recipe
+from tta.model.pickles import write_checkpoint
 
 TUMOUR_PRIOR_LOG_ODDS = -5.0
 """A new network starts out sure of background, and spends no iterations learning that tumour is rare."""
@@ -20,6 +20,8 @@ class Trainee(ABC):
     network: nn.Module
     identity: str
     """Differs between trainees that cannot resume each other's runs."""
+    muon = False
+    """Whether Muon, rather than Adam, trains the hidden layers."""
 
     @abstractmethod
     def save_best(self, folder: Path) -> None: ...
@@ -35,12 +37,7 @@ def save_weights(path: Path, network: nn.Module, **entries: Any) -> None:
     for name, tensor in network.state_dict(keep_vars=True).items():
         dtype = torch.float16 if tensor.is_floating_point() and tensor.ndim > 1 else tensor.dtype
         weights[name] = stored.setdefault(id(tensor), tensor.detach().to("cpu", dtype).contiguous())
-    save(path, {"network_weights": weights, **entries})
-
-
-def save(path: Path, content: dict[str, Any]) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        torch.save(content, file)
+    write_checkpoint(path, {"network_weights": weights, **entries})
 
 
 class _ChannelsLastNorm(nn.InstanceNorm3d):

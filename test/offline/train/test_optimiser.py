@@ -1,0 +1,30 @@
+import pytest
+import torch
+from torch import nn
+
+from tta.offline.train.optimiser import Optimiser
+from tta.offline.train.trainee import ready_to_train
+
+NO_SCALING = torch.GradScaler("cpu", enabled=False)
+
+
+def stepped(*, muon, poison=1.0):
+    """The change of a hidden kernel, as a matrix, when one direction dominates its gradient."""
+    torch.manual_seed(0)
+    network = ready_to_train(nn.Sequential(nn.Conv3d(2, 8, 1), nn.Conv3d(8, 6, 3)), torch.device("cpu"))
+    kernel = network[1].weight
+    before, pull = kernel.detach().clone(), 1 + 0.2 * torch.randn(kernel.shape)
+    optimiser = Optimiser(network, muon=muon, weight_decay=0)
+    optimiser.step((kernel * pull).sum() * poison, NO_SCALING, learning_rate=0.01, max_norm=2)
+    return (kernel.detach() - before).flatten(1)
+
+
+def test_muon_moves_the_kernel_itself_and_in_every_direction():
+    even, plain = (torch.linalg.svdvals(stepped(muon=muon)) for muon in (True, False))
+    assert even.min() > 0.4 * even.max() > 0
+    assert plain.min() < 0.01 * plain.max()
+
+
+@pytest.mark.parametrize("muon", [False, True])
+def test_a_gradient_that_overflowed_changes_nothing(muon):
+    assert not stepped(muon=muon, poison=torch.inf).any()

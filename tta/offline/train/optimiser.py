@@ -1,0 +1,54 @@
+"""Adam, alone or with Muon for the hidden convolutions."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_MUON_WEIGHT_DECAY = 0.05
+
+
+class Optimiser:
+    """Muon evens out the spectrum of a layer's update, which lets a network without norms learn quickly."""
+
+    def __init__(self, network: nn.Module, *, muon: bool, weight_decay: float) -> None:
+        # The first and last layers have too few channels to have a spectrum.
+        hidden = {p for p in network.parameters() if muon and p.ndim == 5 and min(p.shape[:2]) > 2}
+        self._matrices = {p: _as_matrix(p.detach()) for p in network.parameters() if p in hidden}
+        others = [p for p in network.parameters() if p not in hidden]
+        self._parts: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(others, weight_decay=weight_decay, foreach=True)
+        ]
+        if muon:
+            matrices = list(self._matrices.values())
+            self._parts.append(
+                torch.optim.Muon(matrices, weight_decay=_MUON_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw")
+            )
+        self._parameters = list(network.parameters())
+
+    def step(self, loss: Tensor, scaler: torch.GradScaler, *, learning_rate: float, max_norm: float) -> None:
+        scaler.scale(loss).backward()
+        for kernel, matrix in self._matrices.items():
+            matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
+        for part in self._parts:
+            part.param_groups[0]["lr"] = learning_rate
+            scaler.unscale_(part)
+        if nn.utils.clip_grad_norm_(self._parameters, max_norm).isfinite():
+            for part in self._parts:
+                part.step()
+        scaler.update()
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def states(self) -> list[dict[str, Any]]:
+        """Adam's, then Muon's if it is used."""
+        return [part.state_dict() for part in self._parts]
+
+    def load(self, states: list[dict[str, Any]]) -> None:
+        for part, state in zip(self._parts, states, strict=True):
+            part.load_state_dict(state)
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    """A view of a channels-last kernel, as torch's Muon takes only matrices."""
+    return kernel.movedim(1, -1).view(len(kernel), -1)
