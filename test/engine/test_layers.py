@@ -37,7 +37,7 @@ def test_norm_matches_torch(device):
 
 
 def test_triton_kernels_under_the_interpreter():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.8")  # 3.6's interpreter cannot loop under numpy 2.4
     # Triton reads the switch when it is imported. Few chunks make each kernel loop.
     script = (
         "from test_layers import check_normalise; from tta.engine import triton_norm; "

@@ -57,7 +57,7 @@ def score_components(predicted: np.ndarray, actual: np.ndarray, voxel_ml: float)
     found = len(np.unique(pair_actual[matches]))
 
     def untouched_ml(sizes: np.ndarray, touched: np.ndarray) -> float:
-        return float(np.delete(sizes, np.append(touched, 0)).sum() * voxel_ml)
+        return float(np.delete(sizes, np.union1d(touched, [0])).sum() * voxel_ml)
 
     has_lesions = len(actual_sizes) > 1
     marked = predicted_sizes[1:].sum() + actual_sizes[1:].sum()
