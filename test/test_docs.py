@@ -1,4 +1,4 @@
-"""The manual's examples: Python runs, commands parse, files load and links lead somewhere."""
+"""The manual's examples: Python and commands run, files load and links lead somewhere."""
 
 import re
 import shlex
@@ -6,9 +6,7 @@ from pathlib import Path
 from string import Template
 
 import pytest
-import SimpleITK as sitk
-import typer.main
-from tiny_models import tiny_scan
+from stand_ins import WRITERS
 
 from tta.cli import app
 from tta.cli.options import spread_lists
@@ -20,31 +18,58 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("weights/*/README.md")]
 
 
+SMALL = {
+    "simulate": "--count 1 --spacing 12 12 12",
+    "train": "--iterations 1 --batch 1 --validation-patches 1",
+    "fit": "--views views.json",
+}
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
 def blocks(language):
-    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    return [(page.name, block) for page in PAGES for block in pattern.findall(page.read_text())]
+    return [(page.name, block) for page in PAGES for block in blocks_of(page, language)]
 
 
-def commands():
-    script = "".join(block for _, block in blocks("sh")).replace("\\\n", " ")
+def commands(page):
+    """Each `autopet-tta` command of the page. Those under torchrun are taken as one process."""
+    script = "".join(blocks_of(page, "sh")).replace("\\\n", " ")
     lines = Template(script).safe_substitute(dict(re.findall(r'(\w+)="(.*)"', script))).splitlines()
-    return [found[1] for line in lines if (found := re.search(r"(?:autopet-tta|-m tta\.cli) (.+)", line))]
+    found = (re.search(r"(?:^autopet-tta|-m tta\.cli) (.+)", line) for line in lines)
+    return [shlex.split(each[1], comments=True) for each in found if each]
+
+
+def shrunk(words):
+    """The last of a repeated option wins."""
+    extra = SMALL.get(words[0], "")
+    if words[0] == "train" and "--start-from" not in words:
+        extra += " --spacing 12 12 12 " + (
+            "--patch 64 --width 12 --window 2" if "swin" in words else "--patch 32 --width 4"
+        )
+    return words + extra.split()
 
 
 @pytest.mark.parametrize(("page", "code"), blocks("python"), ids=[page for page, _ in blocks("python")])
 def test_python_runs(page, code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for image, name in zip(tiny_scan(), ("ct.nii.gz", "suv.nii.gz"), strict=True):
-        sitk.WriteImage(image, name)
+    for name in "ct.nii.gz", "suv.nii.gz":
+        WRITERS[name](Path(name))
     exec(compile(code, page, "exec"), {})
 
 
-@pytest.mark.parametrize("line", commands())
-def test_command_parses(line):
-    command, words = typer.main.get_command(app), spread_lists(shlex.split(line, comments=True))
-    while hasattr(command, "commands"):
-        command = command.commands[words.pop(0)]
-    assert command.make_context("autopet-tta", words).args == []
+@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+def test_commands_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("AUTOPET_TTA_MODELS", str(tmp_path))  # where a stand-in counts as installed
+    for words in map(shrunk, commands(page)):
+        output = words[words.index("-o") + 1] if "-o" in words else None
+        for path in map(Path, set(words) - {output}):
+            if str(path) in WRITERS and not path.exists():
+                WRITERS[str(path)](path)
+        assert app(spread_lists(words), standalone_mode=False) is None
+        assert output is None or Path(output).exists()
 
 
 @pytest.mark.parametrize(("page", "text"), blocks("json"), ids=[page for page, _ in blocks("json")])

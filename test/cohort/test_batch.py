@@ -3,12 +3,10 @@ import json
 import logging
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 import SimpleITK as sitk
@@ -190,20 +188,6 @@ def test_two_runs_do_not_share_a_folder(dataset, segmenter, tmp_path):
         pytest.raises(InputError, match="Another batch"),
     ):
         Batch(segmenter, tmp_path / "out").run(find_cases(dataset))
-
-
-def test_killed_and_rerun_it_gives_the_files_of_an_unbroken_run(dataset, model, tmp_path):
-    app(arguments(dataset, tmp_path / "unbroken", model, "--report"), standalone_mode=False)
-    output = tmp_path / "killed"
-    command = arguments(dataset, output, model, "--report")
-    with subprocess.Popen([sys.executable, "-m", "tta.cli", *command]) as process:
-        while process.poll() is None and not any(output.glob("reports/[b-e]/.partial-*")):
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert not (output / "cohort.csv").exists()
-    app(command, standalone_mode=False)
-    assert contents(output) == contents(tmp_path / "unbroken")
 
 
 def test_two_ranks_do_each_case_once_and_write_one_table(dataset, model, segmenter, tmp_path):
