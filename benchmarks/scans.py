@@ -21,10 +21,12 @@ GRIDS: dict[str, Grid] = {
     "psma": ((200, 200, 263), (4.07, 4.07, 5.0)),
     "longest": ((400, 400, 963), (*AUTOPET_SPACING[:2], 2.0)),
     "total-body": ((440, 440, 1212), (1.65, 1.65, 1.65)),
+    "tenfold": ((862, 862, 702), (0.945, 0.945, 1.393)),
 }
 DISEASES = {
     "dozens": Disease(lesions=40),
     "hundred": Disease(lesions=100),
+    "thousand": Disease(lesions=1000, radius_mm=(4, 8)),
     "faint": Disease(lesions=14, radius_mm=(5, 9), suv=(2, 5)),
 }
 NAMES = ("real", *GRIDS, *DISEASES)
