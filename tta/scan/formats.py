@@ -4,7 +4,6 @@ ITK alone is too forgiving: it pads a truncated NIfTI file with zeros, turns its
 the checksums of MetaImage and NRRD. Each reader checks the header before it allocates.
 """
 
-import itertools
 import math
 import re
 from pathlib import Path
@@ -88,7 +87,9 @@ def read_nrrd(path: Path) -> sitk.Image:
 
 def _check_nrrd_checksum(path: Path) -> None:
     with path.open("rb") as file:
-        fields = b"".join(itertools.takewhile(lambda line: line.strip(), file))  # up to a blank line
+        fields = b""
+        while (line := file.readline()).strip():  # a blank line ends them
+            fields += line
         if re.search(rb"(?im)^encoding: *gz", fields) and file.peek().startswith(_GZIP_MAGIC):
             stream = igzip.IGzipFile(fileobj=file)
             while stream.read(2**24):
