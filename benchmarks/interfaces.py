@@ -30,6 +30,7 @@ from tta.model.loading import load_model
 from tta.offline.fit.candidates import CANDIDATES
 from tta.offline.fit.collect import collect
 from tta.scan.datasets import CT_FILE, PET_FILE, Case
+from tta.scan.images import read_image, write_image
 
 BATCH_CASES = 3
 _PLATFORM_FLAGS = "--rm --memory=15g --memory-swap=15g --network=none --shm-size=128m --pids-limit=256"
@@ -93,7 +94,7 @@ def report(files: Files) -> str:
 def container(files: Files) -> str:
     for kind, path in ("ct", files.ct), ("pet", files.pet):
         (files.folder / "input/images" / kind).mkdir(parents=True)
-        sitk.WriteImage(sitk.ReadImage(path), files.folder / "input/images" / kind / "case.mha", True, 1)
+        write_image(read_image(path), files.folder / "input/images" / kind / "case.mha")
     flags = [
         *_PLATFORM_FLAGS.split(),
         f"--volume={files.folder / 'input'}:/input:ro",
@@ -174,7 +175,7 @@ def main() -> None:
         "--scans", nargs="+", choices=scans.NAMES, default=["crop", "median", "psma", "total-body", "hundred"]
     )
     options = parser.parse_args()
-    print(f"{len(CORES)} cores, {choose_device()}; --help: {ours('--help').partition(',')[0]}")
+    print(f"Cores: {len(CORES)}; {choose_device()}; --help: {ours('--help').partition(',')[0]}")
     orientation = load_model().recipe.orientation
     # Work happens in fresh processes, because a child's peak memory starts from its parent's.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:

@@ -59,7 +59,7 @@ def test_python_runs(page, code, tmp_path, monkeypatch):
     exec(compile(code, page, "exec"), {})
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: str(page.relative_to(ROOT)))
 def test_commands_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AUTOPET_TTA_MODELS", str(tmp_path))  # where a stand-in counts as installed

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 _BYTES_PER_TILE_VOXEL = 512
 """A generous bound on the activations of a U-Net that starts at 32 features, in half precision."""
 _BATCH_BYTES = 4 * 2**30
-_MAX_BATCH = 4
+_MAX_BATCH = 16
 
 
 class Ensemble:

@@ -88,9 +88,11 @@ class Placement:
 
     def image(self, restored: Tensor) -> sitk.Image:
         """Put a crop back into the whole scan, with 0 around it."""
-        whole = torch.zeros(self.reference.GetSize()[::-1], dtype=restored.dtype)
-        whole[self.box].copy_(restored)
-        return on_grid_of(self.reference, whole.numpy())
+        whole, shape = restored.cpu(), self.reference.GetSize()[::-1]
+        if whole.shape != shape:
+            whole = whole.new_zeros(shape)
+            whole[self.box].copy_(restored)
+        return on_grid_of(self.reference, whole.contiguous().numpy())
 
     def _restored(self, volume: Tensor, window: Box) -> Tensor:
         spacings = self.recipe.spacing, self._scan_spacing

@@ -24,8 +24,8 @@ def margin_of(scores: Tensor) -> Tensor:
 
 
 def probability_of(margin: Tensor, space: FusionSpace) -> Tensor:
-    """The probability of tumour against its strongest rival."""
-    return margin.sigmoid() if space is FusionSpace.LOGITS else (1 + margin) / 2
+    """The probability of tumour against its strongest rival. It overwrites the margin."""
+    return margin.sigmoid_() if space is FusionSpace.LOGITS else margin.add_(1).div_(2)
 
 
 def margin_at(probability: float, space: FusionSpace, *, less_log_odds: float = 0) -> float:

@@ -179,6 +179,7 @@ class Segmenter:
         margin = reduce(torch.minimum, map(placement.restored, scores))
         mask = placement.image(self._filtered(margin > self._cut, votes, placement).view(torch.uint8))
         probability = placement.image(probability_of(margin, recipe.fusion_space)) if maps else None
+        del margin  # on a fine grid, each volume is a gigabyte
         votes_image = placement.image(votes) if maps and votes is not None else None
         watch.lap("restore")
         return Segmentation(

@@ -85,15 +85,19 @@ def read_nrrd(path: Path) -> sitk.Image:
     return _image_like(path, sitk.GetArrayViewFromImage(stored).reshape(header.GetSize()[2::-1]), header)
 
 
+def inflated_size(file: IO[bytes]) -> int:
+    """Read a gzip stream to its end, which verifies its checksum, without keeping it."""
+    stream = igzip.IGzipFile(fileobj=file)
+    return sum(map(len, iter(lambda: stream.read(2**20), b"")))
+
+
 def _check_nrrd_checksum(path: Path) -> None:
     with path.open("rb") as file:
         fields = b""
         while (line := file.readline()).strip():  # a blank line ends them
             fields += line
         if re.search(rb"(?im)^encoding: *gz", fields) and file.peek().startswith(_GZIP_MAGIC):
-            stream = igzip.IGzipFile(fileobj=file)
-            while stream.read(2**24):
-                pass
+            inflated_size(file)
 
 
 def _metaimage_fields(file: IO[bytes]) -> dict[str, str]:

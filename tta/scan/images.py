@@ -1,6 +1,7 @@
 """Reading and writing image files."""
 
 import errno
+import gzip
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -79,7 +80,17 @@ def write_image(image: sitk.Image, path: str | Path) -> None:
         lower_case = scratch.with_name(image_stem(path) + image_suffix(path))
         try:
             sitk.WriteImage(image, str(lower_case), useCompression=True, compressionLevel=1)
-            read_image(lower_case)  # ITK does not always notice a full disk
-        except (RuntimeError, InputError) as failure:
+            _require_whole(lower_case, image)
+        except (RuntimeError, InputError, EOFError, gzip.BadGzipFile) as failure:
             raise OSError(errno.EIO, "Could not write the image. Is the disk full?", str(path)) from failure
         lower_case.rename(scratch)
+
+
+def _require_whole(path: Path, image: sitk.Image) -> None:
+    """ITK does not always notice a full disk."""
+    if image_suffix(path) != ".nii.gz":
+        read_image(path)
+        return
+    with path.open("rb") as file:  # the report's volumes are too large to hold twice
+        if formats.inflated_size(file) < sitk.GetArrayViewFromImage(image).nbytes:
+            raise EOFError
