@@ -1,6 +1,6 @@
 """Times `evaluate`, DICOM reading, the report and `batch`.
 
-    python benchmarks/clinical.py DATA evaluate|dicom|report|batch
+    python benchmarks/clinical.py DATA evaluate|dicom|report|batch|batch-tenfold
 
 DATA holds `masks/`, `dicom/patients.tar.xz`, `wholebody/ACRIN-016/` and `sarcoma/`.
 """
@@ -129,15 +129,15 @@ def _stages(command: list[str]) -> dict[str, float]:
     return {words[0]: float(words[1]) for words in lines}
 
 
-def batch(data: Path, scratch: Path) -> None:
+def batch(data: Path, scratch: Path, count: int = 100) -> None:
     from tta import Segmenter
     from tta.cohort.batch import Batch
     from tta.scan.datasets import find_cases
 
     sarcomas = sorted((data / "sarcoma").glob("STS_*"))
     (scratch / "cohort").mkdir()
-    for index in range(100):
-        (scratch / "cohort" / f"{index:03d}").symlink_to(sarcomas[index % 20].resolve())
+    for index in range(count):
+        (scratch / "cohort" / f"{index:04d}").symlink_to(sarcomas[index % 20].resolve())
     memory: dict[float, float] = {}
 
     def note_memory(done: float, total: float) -> None:
@@ -146,15 +146,21 @@ def batch(data: Path, scratch: Path) -> None:
     job = Batch(Segmenter(coeffs="none"), scratch / "out")
     cases = find_cases(scratch / "cohort")
     wall = timed(
-        "batch of 100 sarcoma crops, no TTA", lambda: job.run(cases, progress=note_memory), repeats=1
+        f"batch of {count} sarcoma crops, no TTA", lambda: job.run(cases, progress=note_memory), repeats=1
     )
     print(f"device busy: {job.predicting_seconds / wall:.1%}")
-    print("peak MiB after cases", ", ".join(f"{done}: {memory[done]:.0f}" for done in (20, 40, 60, 80, 100)))
+    print(
+        "peak MiB after cases",
+        ", ".join(f"{done}: {memory[done]:.0f}" for done in range(count // 5, count + 1, count // 5)),
+    )
     timed("the same again, all finished", lambda: job.run(cases), repeats=1)
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (evaluate, dicom, report, batch)}
+    benchmarks: dict[str, Callable[[Path, Path], None]] = {
+        function.__name__: function for function in (evaluate, dicom, report, batch)
+    }
+    benchmarks["batch-tenfold"] = partial(batch, count=1000)
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -88,7 +88,7 @@ def test_killed_anywhere(job, seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_disk_full_anywhere(job, seed, tmp_path):
+def test_disk_full_anywhere(job, seed, tmp_path, request):
     run, _, unbroken = job
     largest = max(path.stat().st_size for path in unbroken.rglob("*") if path.is_file())
     limit = int(largest ** (0.4 + 0.6 * (seed + random.Random(seed).random()) / ROUNDS))
@@ -96,6 +96,7 @@ def test_disk_full_anywhere(job, seed, tmp_path):
     assert full.status == 1
     assert "Traceback" not in full.errors
     assert full.errors.splitlines()[-1].startswith("error: ")
+    assert str(tmp_path) in full.errors.splitlines()[-1] or "install" in request.node.name
     assert not list(tmp_path.rglob(".partial-*"))
     again = run(tmp_path / "out")
     assert again.status == 0, again.errors

@@ -1,5 +1,6 @@
 """File handling that every reader and writer shares."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -37,6 +38,12 @@ def atomic(path: Path) -> Iterator[Path]:
             finally:
                 os.close(descriptor)
             written.replace(path.with_name(written.name))
+    except OSError as failure:
+        if failure.filename:
+            raise
+        # A failed write names no file, and numpy's names no cause either.
+        cause = failure.strerror or "Could not write it all. Is the disk full?"
+        raise OSError(failure.errno or errno.EIO, cause, str(path)) from failure
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
