@@ -37,6 +37,11 @@ def test_fine_tuning_keeps_the_recipe_and_writes_what_stock_nnunet_loads(heads, 
     assert stock.allowed_mirroring_axes == (0, 1, 2)
 
 
+def test_a_network_without_norms_is_stored_as_bfloat16_holds_it(start):
+    for tensor in load_model(start).networks[0].parameters():
+        assert torch.equal(tensor, tensor.bfloat16().float())
+
+
 def test_the_training_layers_compute_what_the_plans_describe(start):
     plain, fast = (NnunetTrainee.starting_from(start).network for _ in range(2))
     fast = ready_to_train(fast, torch.device("cpu"))

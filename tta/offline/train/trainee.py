@@ -31,12 +31,18 @@ class Trainee(ABC):
 
 
 def save_weights(path: Path, network: nn.Module, **entries: Any) -> None:
-    """A checkpoint with the large tensors in float16, each stored once whatever names it goes by."""
+    """A checkpoint with the large tensors in float16, each stored once whatever names it goes by.
+
+    Without a norm to absorb it, rounding the weights to bfloat16 shifts every logit. Such a network is
+    stored already rounded, so that it gives the same mask in every precision.
+    """
+    has_norms = any(isinstance(layer, nn.InstanceNorm3d | nn.BatchNorm3d) for layer in network.modules())
     stored: dict[int, Tensor] = {}
     weights = {}
     for name, tensor in network.state_dict(keep_vars=True).items():
         dtype = torch.float16 if tensor.is_floating_point() and tensor.ndim > 1 else tensor.dtype
-        weights[name] = stored.setdefault(id(tensor), tensor.detach().to("cpu", dtype).contiguous())
+        values = tensor.detach().to("cpu", dtype).contiguous()
+        weights[name] = stored.setdefault(id(tensor), values if has_norms else values.bfloat16().to(dtype))
     write_checkpoint(path, {"network_weights": weights, **entries})
 
 
