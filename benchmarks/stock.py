@@ -14,8 +14,23 @@ from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 def command(
     model: Path, folds: tuple[str, ...], scans: Path, output: Path, device: str, mirror: bool
 ) -> list[str]:
-    program = Path(sys.executable).with_name("nnUNetv2_predict_from_modelfolder")
-    words = [program, "-i", scans, "-o", output, "-m", model, "-f", *folds, "-device", device]
+    """`nnUNetv2_predict_from_modelfolder`, wherever its package is installed."""
+    program = "import nnunetv2.inference.predict_from_raw_data as p; p.predict_entry_point_modelfolder()"
+    words = [
+        sys.executable,
+        "-c",
+        program,
+        "-i",
+        scans,
+        "-o",
+        output,
+        "-m",
+        model,
+        "-f",
+        *folds,
+        "-device",
+        device,
+    ]
     return [*map(str, words), "--disable_progress_bar", *([] if mirror else ["--disable_tta"])]
 
 

@@ -33,10 +33,8 @@ def simulate(
     ] = None,
 ) -> None:
     """Simulate FDG PET/CT studies with lesion masks, in autoPET's layout."""
-    from tta.engine.device import keep_freed_memory
     from tta.offline.simulate.dataset import simulate_dataset
 
-    keep_freed_memory()
     with progress_bar("Simulating") as progress:
         simulate_dataset(
             output,

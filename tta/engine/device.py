@@ -1,15 +1,8 @@
 """Choosing and setting up the device."""
 
-import ctypes
-import platform
-
 import torch
 
 from tta.errors import InputError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_KEPT_BLOCK_BYTES = 2**28
-_KEPT_TOTAL_BYTES = 2**30
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -34,14 +27,6 @@ def computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
     """Mixed precision, or none for float32, which autocast does not take."""
     narrow = dtype != torch.float32
     return torch.autocast(device.type, dtype if narrow else None, enabled=narrow)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each layer's output to the kernel, only to fault it in again for the next."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BLOCK_BYTES)
-        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_TOTAL_BYTES)
 
 
 def wait_for(device: torch.device) -> None:

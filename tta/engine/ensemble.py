@@ -6,10 +6,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from tta.engine.device import computing_in, fast_dtype, keep_freed_memory
+from tta.engine.device import computing_in, fast_dtype
 from tta.engine.layers import tuned
 from tta.engine.scores import scores_of
 from tta.errors import ModelError
+from tta.memory import keep_freed_memory
 from tta.model.frozen import FrozenModel
 
 logger = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from tta.offline.simulate.canvas import Canvas
 from tta.offline.simulate.disease import Disease, paint_disease
 from tta.offline.simulate.frame import paint_frame
 from tta.offline.simulate.head import paint_head
+from tta.offline.simulate.incidental import paint_incidental
 from tta.offline.simulate.organs import paint_organs
 from tta.offline.simulate.patient import draw_patient
 from tta.offline.simulate.pitfalls import paint_pitfalls
@@ -21,7 +22,7 @@ from tta.offline.simulate.view import FieldOfView
 
 _SPACING_MM = (1.0, 12.0)
 _WIDTH_MM = {FieldOfView.WHOLE_BODY: 512.0, FieldOfView.CHEST: 384.0, FieldOfView.HEAD: 384.0}
-_HEAD_ONLY_SHARE = 0.2
+_HEAD_ONLY_SHARE, _LEGS_SHARE = 0.2, 0.1
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def simulate_body(
     paint_organs(canvas, patient, frame)
     outline = frame.body | paint_head(canvas, patient)
     paint_pitfalls(canvas, patient, frame)
+    paint_incidental(canvas, patient, frame)
     scanner = Scanner.draw(canvas)
     mask = paint_disease(
         canvas,
@@ -82,7 +84,7 @@ def simulate_body(
 def _corners(view: FieldOfView, marks: Landmarks, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     # Many scans stop in the cerebellum, and leave a sliver of bright brain that looks like a mass.
     top = marks.skull_base[0] + (rng.uniform(5, 70) if rng.random() < 0.55 else rng.uniform(70, 175))
-    bottom = marks.bladder[0] - rng.uniform(90, 260)
+    bottom = marks.bladder[0] - rng.uniform(90, 700 if rng.random() < _LEGS_SHARE else 260)
     if view is FieldOfView.HEAD:
         bottom = marks.apex[0] - rng.uniform(30, 150)
     elif view is FieldOfView.CHEST:

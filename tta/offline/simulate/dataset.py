@@ -8,6 +8,8 @@ import SimpleITK as sitk
 from tta.console import Progress, no_progress
 from tta.errors import InputError
 from tta.files import atomic
+from tta.memory import keep_freed_memory
+from tta.offline.cores import on_all_cores
 from tta.offline.labelled import labelled_cases, load_label
 from tta.offline.simulate.body import simulate_body
 from tta.offline.simulate.disease import Disease
@@ -42,12 +44,15 @@ def simulate_dataset(
         raise InputError(f"Every mask in {tumours} is empty. Give a dataset with tumours.")
 
     disease = Disease(healthy_share=healthy_share, real_tumours=donors)
-    for number, folder in enumerate(folders):
+
+    def write_study(number: int) -> None:
+        keep_freed_memory()
         organ_map = maps[number % len(maps)] if maps else None
         body = simulate_body(
             (seed, number), spacing=spacing, field_of_view=field_of_view, disease=disease, anatomy=organ_map
         )
-        with atomic(folder) as scratch:
+        with atomic(folders[number]) as scratch:
             for image, name in ((body.ct, CT_FILE), (body.pet, PET_FILE), (body.mask, LABEL_FILE)):
                 write_image(image, scratch / name)
-        progress(number + 1, count)
+
+    on_all_cores(write_study, range(count), progress)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tta.offline.simulate.anatomy import Organ
 from tta.offline.simulate.canvas import Canvas
+from tta.offline.simulate.lesion import grow
 from tta.offline.simulate.patient import Patient, Site
 from tta.offline.simulate.region import Region, union
 from tta.offline.simulate.tumours import transplant
@@ -40,9 +41,10 @@ class _Spread:
 
 _NODES = (Site.NECK_NODES, Site.CHEST_NODES, Site.ARMPIT_NODES, Site.ABDOMINAL_NODES, Site.GROIN_NODES)
 _DISTANT = (Site.BONE, Site.BONE, Site.LIVER, Site.LUNG, Site.SOFT_TISSUE, Site.SPLEEN, *_NODES[1:4])
+_BULKY = (Site.SOFT_TISSUE,) * 3 + (Site.LIVER, Site.LUNG, Site.ABDOMINAL_NODES, Site.CHEST_NODES)
 _HEAD_AND_NECK = (
-    _Spread((Site.THROAT,), (1, 1), (9, 25)),
-    _Spread((Site.NECK_NODES,), (0.6, 5), (6, 18), True),
+    _Spread((Site.THROAT,), (1, 1), (8, 28)),
+    _Spread((Site.NECK_NODES,), (0.6, 6), (6, 21), True),
 )
 _PATTERNS = (
     _HEAD_AND_NECK,
@@ -54,12 +56,12 @@ _PATTERNS = (
     (_Spread(_DISTANT, (2, 12), (5, 20)),),  # a few metastases
     (_Spread(_DISTANT, (12, 70), (5, 16)),),  # widespread
     (_Spread((*_NODES, Site.LUNG), (1, 1), (5, 9)),),  # one small node
-    (
-        _Spread((Site.SOFT_TISSUE, Site.SOFT_TISSUE, Site.LIVER, Site.ABDOMINAL_NODES), (1, 1), (22, 55)),
-    ),  # a mass
+    (_Spread(_BULKY, (1, 1), (22, 72)),),  # a mass
     (_Spread((Site.BESIDE_HOT_ORGAN,), (1, 3), (9, 24)),),
+    (_Spread((Site.OESOPHAGUS,), (1, 1), (13, 30)), _Spread((Site.CHEST_NODES,), (0.4, 4), (6, 12))),
+    (_Spread((Site.SKIN,), (1, 5), (6, 20)), _Spread(_NODES, (0.4, 4), (6, 18), True)),  # melanoma
 )
-_ODDS = np.array([2.5, 3, 2, 2, 1, 1, 1.5, 1])
+_ODDS = np.array([2.5, 3, 2, 2, 1, 1, 2, 1, 0.5, 1])
 _OUTLINE_LEVEL = 0.4
 """Readers outline a lesion at about this share of its peak."""
 
@@ -85,17 +87,17 @@ def paint_disease(
     else:
         pattern = _PATTERNS[canvas.rng.choice(len(_PATTERNS), p=_ODDS / _ODDS.sum())]
 
-    avidity = canvas.log_uniform(3.2, 18)
+    avidity = canvas.log_uniform(3.2, 21)
     for spread in pattern:
         for site, centre, radius in _places(canvas, sites, spread, disease.radius_mm or spread.radius_mm):
-            suv = canvas.log_uniform(*disease.suv) if disease.suv else avidity * canvas.uniform(0.7, 1.3)
+            suv = canvas.log_uniform(*disease.suv) if disease.suv else avidity * canvas.uniform(0.65, 1.3)
             if site is Site.THROAT and not disease.suv:
                 suv += 3  # a tumour no brighter than the tonsils could not be outlined on PET
             if disease.real_tumours and radius > 14 and canvas.chance(0.35):
                 donor = canvas.one_of(disease.real_tumours)
                 lesion = transplant(canvas, donor, centre, room, radius_mm=radius, suv=suv)
             else:
-                lesion = _grow(canvas, patient, site, centre, room, radius_mm=radius, suv=suv)
+                lesion = grow(canvas, patient, site, centre, room, radius_mm=radius, suv=suv)
             seen = canvas.blurred(lesion, sigma_mm)
             mask[seen.box] |= seen.cover > _OUTLINE_LEVEL * seen.cover.max(initial=0)
     return mask
@@ -116,35 +118,3 @@ def _places(
             site = canvas.one_of(choices)
             centre = canvas.pick(sites[site])
         yield site, centre, radius
-
-
-def _grow(
-    canvas: Canvas,
-    patient: Patient,
-    site: Site,
-    centre: np.ndarray,
-    room: Region,
-    *,
-    radius_mm: float,
-    suv: float,
-) -> Region:
-    radii = radius_mm * np.exp(canvas.rng.normal((0.1, 0, 0), 0.17))
-    lesion = canvas.ellipsoid(centre, radii, roughness=canvas.uniform(0.05, 0.2)) & room
-    background = float(np.median(canvas.pet[lesion.box][lesion.cover >= 0.5 * lesion.cover.max()]))
-    hu: float | None = canvas.uniform(28, 48) + 35 * patient.contrast
-    if site is Site.BONE:  # lytic, sclerotic or unseen on CT
-        hu = canvas.one_of((60.0, 600.0, None, None))
-    spread = canvas.uniform(0.05, 0.2 if radius_mm < 18 else 0.45)
-    canvas.paint(
-        lesion,
-        hu=hu,
-        suv=min(background, 4) + suv,
-        hu_spread=6,
-        suv_spread=spread,
-        grain_mm=max(10, radius_mm * 0.6),
-    )
-    if radius_mm > 15 and canvas.chance(0.4):
-        dead = centre + canvas.rng.normal(0, 0.15 * radii)
-        core = canvas.ellipsoid(dead, radii * canvas.uniform(0.35, 0.7), roughness=0.2) & lesion
-        canvas.paint(core, hu=18, suv=canvas.uniform(0.5, 2))
-    return lesion

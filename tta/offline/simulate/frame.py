@@ -13,6 +13,7 @@ from tta.offline.simulate.region import Region, union
 @dataclass(frozen=True)
 class Frame:
     body: Region
+    skin: Region
     muscle: Region
     cavity: Region
     """The inside of the chest, abdomen and pelvis."""
@@ -32,7 +33,7 @@ def paint_frame(canvas: Canvas, patient: Patient) -> Frame:
     thigh, arm, neck = canvas.uniform(58, 80), canvas.uniform(36, 48), canvas.uniform(44, 58)
     limbs = [([patient.neck(0, 8), patient.neck(0.5, 8), patient.neck(0.9, 18)], neck + 6, neck, 0.35)]
     for side in SIDES:
-        limbs += [(_leg(patient, side), thigh, 30, 0.8), (patient.arms[side], arm, 22, 0.5)]
+        limbs += [(leg(patient, side), thigh, 30, 0.8), (patient.arms[side], arm, 22, 0.5)]
     for joints, radius, end_radius, fat_share in limbs:
         lean.append(canvas.tube(joints, radius, end_radius))
         padded.append(canvas.tube(joints, radius + fat * fat_share + 2, end_radius + fat * 0.3 + 2))
@@ -61,15 +62,16 @@ def paint_frame(canvas: Canvas, patient: Patient) -> Frame:
     canvas.paint(cavity, hu=canvas.uniform(-105, -50), suv=canvas.uniform(0.4, 0.8), hu_spread=18)
     for side in SIDES:
         psoas = [beside(marks.waist, (0, 5, 28), side), beside(marks.bladder, (75, 15, 58), side)]
-        canvas.paint(canvas.tube([*psoas, _leg(patient, side)[0] - (0, 30, 0)], 15, 20), hu=48, suv=tone)
+        canvas.paint(canvas.tube([*psoas, leg(patient, side)[0] - (0, 30, 0)], 15, 20), hu=48, suv=tone)
 
     _paint_vessels(canvas, patient, spine)
     _paint_skeleton(canvas, patient, spine, ribs=wall - canvas.grown(viscera, 3), depth=depth)
     patient.sites[Site.SOFT_TISSUE] = canvas.between(body, -np.inf, marks.apex[0] + 30) - inner - wall
-    return Frame(body, muscle - inner, cavity, spine)
+    patient.sites[Site.SKIN] = canvas.between(skin, -np.inf, marks.apex[0] + 30)
+    return Frame(body, skin, muscle - inner, cavity, spine)
 
 
-def _leg(patient: Patient, side: int) -> list[np.ndarray]:
+def leg(patient: Patient, side: int) -> list[np.ndarray]:
     hip = beside(patient.marks.bladder, (-15, 15, 86), side)
     return [hip, beside(hip, (-420, 5, 0), side), beside(hip, (-820, 25, 0), side)]
 
@@ -132,10 +134,16 @@ def _paint_vessels(canvas: Canvas, patient: Patient, spine: list[np.ndarray]) ->
         ]
         groins.append(canvas.tube([*iliac[1:], beside(groin, (-50, -8, 0), side)], 16))
         armpits.append(canvas.ellipsoid(armpit, (38, 24, 18)))
-        necks.append(canvas.tube([beside(point, (-6, 2, 10), side) for point in carotid], 12, 18))
+        chain = [beside(point, (-6, 2, 10), side) for point in carotid]
+        above_collarbone, under_jaw = beside(chain[0], (0, 14, 32), side), patient.head(-70, -58, side * 26)
+        necks.append(canvas.tube([above_collarbone, *chain], 11, 19) | canvas.ellipsoid(under_jaw, 12))
         canvas.paint(armpits[-1], hu=-85, suv=0.45, hu_spread=25)
         canvas.paint(canvas.patches(necks[-1], 16, 0), hu=-70)
     canvas.paint(union(*vessels), hu=42 + 190 * patient.contrast, suv=patient.blood_suv)
+    if canvas.chance(0.25):  # an old aorta has an inflamed, calcified wall
+        wall = vessels[0] - canvas.grown(vessels[0], -3)
+        canvas.paint(canvas.patches(wall, 30, 0), suv=patient.blood_suv * canvas.uniform(1.3, 2))
+        canvas.paint(canvas.patches(wall, 10, 1.3), hu=450)
     hila = canvas.tube([beside(marks.apex, (-100, -8, 52), side) for side in SIDES], 17)
     patient.sites |= {
         Site.CHEST_NODES: (mediastinum | hila) - vessels[0] - patient.organs[Organ.HEART],
@@ -165,19 +173,19 @@ def _paint_skeleton(
     red = [vertebrae, canvas.patches(arches, 12, -0.3), cage, canvas.tube(sternum, 11, 8)]
     shafts = []
     for side in SIDES:
-        leg, arm = _leg(patient, side), patient.arms[side]
+        (hip, *lower_leg), arm = leg(patient, side), patient.arms[side]
         crest = [(75, 80, 35), (100, 55, 85), (95, 15, 118), (65, -25, 115)]
-        red += [canvas.tube([beside(marks.bladder, point, side), leg[0]], 12, 11) for point in crest]
+        red += [canvas.tube([beside(marks.bladder, point, side), hip], 12, 11) for point in crest]
         rim = [*crest, (0, 5, 80), (-28, -38, 6), (-65, 40, 58), (-10, 30, 78)]
         red.append(canvas.tube([beside(marks.bladder, point, side) for point in rim], 10))
-        red += [canvas.ellipsoid(leg[0], 24), canvas.ellipsoid(arm[0], 22)]
+        red += [canvas.ellipsoid(hip, 24), canvas.ellipsoid(arm[0], 22)]
         blade = beside(marks.apex, (-110, marks.chest[1] + marks.chest_radii[1] - marks.apex[1], 90), side)
         collarbone = [beside(sternum[0], (8, 0, 18), side), beside(arm[0], (20, 0, -15), side)]
         red.append(canvas.tube([*collarbone, blade], 7))
-        femur = [beside(leg[0], (-35, 5, 28), side), *leg[1:]]
+        femur = [beside(hip, (-35, 5, 28), side), *lower_leg]
         shafts += [(femur, 15, 8), (arm, 11, 5)]
     density = canvas.uniform(0.7, 1.4)
-    marrow = canvas.log_uniform(3, 6) if canvas.chance(0.1) else canvas.log_uniform(1, 2.8)
+    marrow = canvas.log_uniform(3, 7) if canvas.chance(0.1) else canvas.log_uniform(1, 2.8)
     canvas.paint(column, hu=75, suv=0.8)
     bone = union(*red)
     canvas.paint(bone, hu=330 * density, suv=marrow * 0.55, hu_spread=90, suv_spread=0.2)

@@ -11,9 +11,12 @@ from tta.offline.simulate.region import Region, union
 # From the skull base: the centre on the left, radii, the range of usual SUV, and the chance of twice that.
 _AVID = {
     "eye muscles": ((43, -72, 26), (8, 14, 8), (2, 7), 0.1),
+    "pituitary": ((42, -44, 0), (4, 5, 6), (2, 5), 0.1),
+    "nose": ((0, -118, 6), (8, 7, 5), (1, 2.5), 0.15),
+    "lips": ((-32, -114, 10), (8, 5, 14), (1, 2.5), 0.15),
     "adenoids": ((4, -32, 5), (9, 6, 8), (1.3, 3.5), 0.1),
     "soft palate": ((-14, -54, 5), (6, 12, 9), (1.5, 4), 0.1),
-    "palatine tonsils": ((-32, -37, 16), (13, 8, 7), (2, 5.5), 0.15),
+    "palatine tonsils": ((-32, -37, 16), (13, 8, 7), (2, 6), 0.15),
     "lingual tonsil": ((-54, -42, 7), (9, 5, 8), (1.5, 4), 0.1),
     "floor of the mouth": ((-60, -78, 11), (7, 14, 6), (1.5, 5), 0.15),
     "tip of the tongue": ((-30, -94, 5), (8, 9, 10), (1, 3.5), 0.15),
@@ -38,18 +41,29 @@ def paint_head(canvas: Canvas, patient: Patient) -> Region:
     _paint_face(canvas, patient, skull)
     _paint_glands(canvas, patient)
     _paint_throat(canvas, patient)
+    _paint_brain(canvas, patient, brain)
+    return outline
 
-    grey = canvas.log_uniform(4, 17)
-    canvas.paint(brain, hu=34, suv=grey, suv_spread=0.12, grain_mm=13)
-    deep = canvas.between(canvas.grown(brain, -10), patient.head(45, 0)[0], np.inf)
-    canvas.paint(canvas.patches(deep, 18, -0.4), hu=27, suv=grey * 0.4)
+
+def _paint_brain(canvas: Canvas, patient: Patient, brain: Region) -> None:
+    grey, folds = canvas.log_uniform(3.5, 20), canvas.uniform(0.08, 0.25)
+    canvas.paint(brain, hu=canvas.uniform(28, 45), suv=grey, suv_spread=folds, grain_mm=canvas.uniform(8, 16))
+    deep = canvas.between(canvas.grown(brain, -canvas.uniform(6, 11)), patient.head(45, 0)[0], np.inf)
+    white = canvas.patches(deep, canvas.uniform(12, 22), canvas.uniform(-1.2, 0))
+    canvas.paint(white, hu=27, suv=grey * canvas.uniform(0.25, 0.5))
+    nuclei = _pair(canvas, patient, (70, -34, 22), (11, 18, 8)) | _pair(canvas, patient, (68, -8, 10), 10)
+    canvas.paint(nuclei & brain, hu=36, suv=grey * canvas.uniform(0.9, 1.2))
     canvas.paint(_pair(canvas, patient, (85, -15, 11), (9, 30, 6)) & deep, hu=8, suv=grey * 0.2)
+    if canvas.chance(0.1) and brain:  # an old stroke
+        canvas.paint(canvas.ellipsoid(canvas.pick(brain), 28, roughness=0.3) & brain, hu=15, suv=grey * 0.2)
     cerebellum = canvas.between(brain, -np.inf, patient.head(40, 20)[0])
-    canvas.paint(cerebellum, suv=grey * canvas.uniform(0.65, 1), suv_spread=0.13, grain_mm=16)
+    canvas.paint(cerebellum, suv=grey * canvas.uniform(0.65, 1), suv_spread=folds, grain_mm=16)
+    canvas.paint(
+        _pair(canvas, patient, (28, 14, 14), (9, 12, 12)) & brain, suv=grey * canvas.uniform(0.35, 0.8)
+    )
     stem = canvas.tube([patient.head(45, -14), patient.head(15, -8), patient.head(-12, 0)], 13, 6)
     canvas.paint(stem, hu=30, suv=grey * canvas.uniform(0.4, 0.65))
     patient.hot_organs[Organ.BRAIN] = brain | stem
-    return outline
 
 
 def _pair(canvas: Canvas, patient: Patient, centre: tuple[float, float, float], radii: ArrayLike) -> Region:
@@ -103,7 +117,7 @@ def _paint_glands(canvas: Canvas, patient: Patient) -> None:
     if patient.anatomy.millilitres(Organ.SALIVARY_GLANDS) < 15 or canvas.chance(0.3):
         parotids = _pair(canvas, patient, (-14, -14, 54), (24, 14, 11))
         glands = parotids | _pair(canvas, patient, (-66, -38, 31), (14, 12, 9))
-    canvas.paint(glands, hu=canvas.uniform(-25, 45), suv=canvas.log_uniform(1.2, 4.5), suv_spread=0.12)
+    canvas.paint(glands, hu=canvas.uniform(-25, 45), suv=canvas.log_uniform(1.2, 5.5), suv_spread=0.12)
     canvas.paint(
         _pair(canvas, patient, (-34, -72, 4), (18, 28, 18)),
         hu=35,
@@ -115,7 +129,7 @@ def _paint_glands(canvas: Canvas, patient: Patient) -> None:
         size = np.multiply(radii, canvas.uniform(0.75, 1.2))
         for side in SIDES:
             part = canvas.ellipsoid(patient.head(up, back, side * left), size)
-            canvas.paint(part, hu=45, suv=suv * canvas.uniform(0.88, 1.12))
+            canvas.paint(part, hu=45, suv=suv * canvas.uniform(0.85, 1.15))
 
 
 def _paint_throat(canvas: Canvas, patient: Patient) -> None:
@@ -126,23 +140,25 @@ def _paint_throat(canvas: Canvas, patient: Patient) -> None:
     )
     canvas.paint(cartilage, hu=canvas.uniform(90, 450), suv=1, hu_spread=90)
     # Speaking after the injection lights up the cords, the muscles behind them, or both.
-    cords, behind = canvas.log_uniform(1.2, 9), canvas.log_uniform(1.5, 11)
-    thyroid = canvas.log_uniform(3, 11) if canvas.chance(0.25) else canvas.uniform(1.1, 2.6)
+    cords, behind = canvas.log_uniform(1.2, 11), canvas.log_uniform(1.5, 13)
+    palsied = canvas.one_of(SIDES) * canvas.chance(0.08)  # the other side then works alone
+    thyroid = canvas.log_uniform(3, 13) if canvas.chance(0.25) else canvas.uniform(1.1, 2.6)
     lobe, iodine = (
-        np.multiply((22, 9, 9), canvas.uniform(0.75, 1.35)),
-        canvas.uniform(60, 110) + 70 * patient.contrast,
+        np.multiply((22, 9, 9), canvas.log_uniform(0.7, 1.7)),
+        canvas.uniform(45, 110) + 70 * patient.contrast,
     )
     for side in SIDES:
+        effort = 0.3 if side == palsied else canvas.uniform(0.85, 1.15)
         cord = canvas.tube(
             [patient.neck(level, front - 12, side * 2), patient.neck(level, front + 6, side * 7)], 4.5
         )
-        canvas.paint(cord, hu=45, suv=cords * canvas.uniform(0.85, 1.15))
+        canvas.paint(cord, hu=45, suv=max(1, cords * effort))
         muscle = canvas.ellipsoid(patient.neck(level - 0.04, front + 12, side * 6), (8, 5, 6))
-        canvas.paint(muscle, hu=50, suv=behind * canvas.uniform(0.85, 1.15))
+        canvas.paint(muscle, hu=50, suv=max(1, behind * effort))
         gland = canvas.ellipsoid(
-            patient.neck(level - 0.2, front, side * 17), lobe * canvas.uniform(0.85, 1.15)
+            patient.neck(level - 0.2, front, side * 17), lobe * canvas.uniform(0.75, 1.2), roughness=0.1
         )
-        canvas.paint(gland, hu=iodine, suv=thyroid, suv_spread=0.12)
+        canvas.paint(gland, hu=iodine, suv=thyroid, suv_spread=canvas.uniform(0.05, 0.25))
     isthmus = canvas.ellipsoid(patient.neck(level - 0.26, front - 13), (7, 4, 14))
     canvas.paint(isthmus, hu=iodine, suv=thyroid * 0.8)
 
@@ -152,5 +168,5 @@ def _paint_throat(canvas: Canvas, patient: Patient) -> None:
         [patient.neck(level - 0.12, front - 2), carina], 7.5
     )
     canvas.paint(airway, hu=AIR_HU + 40, suv=0.5)
-    tongue = canvas.ellipsoid(patient.head(-40, -60), (14, 22, 22))
+    tongue = canvas.ellipsoid(patient.head(-42, -66), (17, 30, 24))
     patient.sites[Site.THROAT] = (canvas.tube(pharynx, 21, 13) | tongue) - airway

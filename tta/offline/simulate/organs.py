@@ -5,6 +5,7 @@ import numpy as np
 from tta.offline.simulate.anatomy import Organ
 from tta.offline.simulate.canvas import SIDES, Canvas
 from tta.offline.simulate.frame import Frame
+from tta.offline.simulate.heart import paint_heart
 from tta.offline.simulate.patient import Patient, Site, beside
 from tta.offline.simulate.region import union
 
@@ -27,10 +28,10 @@ def paint_organs(canvas: Canvas, patient: Patient, frame: Frame) -> None:
     canvas.paint(
         organs[Organ.LIVER], hu=canvas.uniform(35, 65) + 50 * contrast, suv=liver_suv, suv_spread=0.05
     )
-    canvas.paint(organs[Organ.SPLEEN], hu=45 + 70 * contrast, suv=liver_suv * canvas.uniform(0.7, 1.15))
+    canvas.paint(organs[Organ.SPLEEN], hu=45 + 70 * contrast, suv=liver_suv * canvas.log_uniform(0.7, 1.4))
     canvas.paint(organs[Organ.PROSTATE], hu=40, suv=canvas.uniform(1.3, 2.8), suv_spread=0.2)
     _paint_stomach(canvas, patient)
-    _paint_heart(canvas, patient)
+    paint_heart(canvas, patient)
     _paint_urinary_tract(canvas, patient)
     _paint_sex_organs(canvas, patient, frame)
     patient.sites |= {Site.LUNG: lungs, Site.LIVER: organs[Organ.LIVER], Site.SPLEEN: organs[Organ.SPLEEN]}
@@ -45,8 +46,11 @@ def _paint_bowel(canvas: Canvas, patient: Patient, frame: Frame) -> None:
     belly = belly.where(abs(canvas.x[belly.box] - float(marks.bladder[2])) < 20 + 0.9 * above_floor)
     loops = canvas.patches(belly - patient.sites[Site.ABDOMINAL_NODES], 22, canvas.uniform(-0.4, 0.6))
     filling = 25 + canvas.uniform(60, 250) * canvas.chance(0.3)
-    spread = canvas.uniform(0.2, 0.5)
-    canvas.paint(loops, hu=filling, suv=canvas.uniform(1, 2), hu_spread=22, suv_spread=spread, grain_mm=35)
+    spread, usual = (
+        canvas.uniform(0.2, 0.5),
+        canvas.uniform(2, 4) if canvas.chance(0.12) else canvas.uniform(1, 2),
+    )
+    canvas.paint(loops, hu=filling, suv=usual, hu_spread=22, suv_spread=spread, grain_mm=35)
     canvas.paint(canvas.patches(loops, 22, canvas.uniform(1, 2)), hu=-800, suv=0.5)
 
     wide, middle = marks.chest_radii[2] * 0.7, np.array([marks.waist[0], marks.chest[1], marks.chest[2]])
@@ -65,64 +69,53 @@ def _paint_bowel(canvas: Canvas, patient: Patient, frame: Frame) -> None:
     colon = canvas.tube([*canvas.rng.normal(course, 9), anus], canvas.uniform(14, 22), 12) & frame.body
     # Metformin lights up the whole colon; otherwise only stretches of it take up much.
     avid = canvas.chance(0.15)
-    suv = canvas.log_uniform(3.5, 10) if avid else canvas.log_uniform(1, 2.8)
+    suv = canvas.log_uniform(3.5, 13) if avid else canvas.log_uniform(1, 2.8)
     canvas.paint(colon, hu=15, suv=suv, hu_spread=45, suv_spread=0.45, grain_mm=50)
     canvas.paint(canvas.patches(colon, 24, 0.8), hu=-700, suv=0.7)
     for _ in range(canvas.rng.integers(5)):
         if loops:
             stretch = canvas.pick(loops) + np.cumsum(canvas.rng.normal(0, 17, (5, 3)), axis=0)
-            loop = canvas.tube(list(stretch), canvas.uniform(6, 10)) & belly
-            canvas.paint(loop, hu=filling, suv=canvas.log_uniform(2.2, 7), suv_spread=0.3)
+            loop = canvas.tube(list(stretch), canvas.uniform(6, 13)) & belly
+            canvas.paint(loop, hu=filling, suv=canvas.log_uniform(2.2, 9), suv_spread=0.3)
     canvas.paint(canvas.ellipsoid(anus, (17, 11, 10)), hu=40, suv=canvas.log_uniform(1.5, 6))
 
 
 def _paint_stomach(canvas: Canvas, patient: Patient) -> None:
     stomach, marks = patient.organs[Organ.STOMACH], patient.marks
-    canvas.paint(stomach, hu=30, suv=canvas.log_uniform(1.3, 5), suv_spread=0.3, grain_mm=40)
+    canvas.paint(stomach, hu=30, suv=canvas.log_uniform(1.3, 6.5), suv_spread=0.3, grain_mm=40)
     lumen = canvas.grown(stomach, -canvas.uniform(5, 9))
     canvas.paint(lumen, hu=10, suv=0.7, hu_spread=20)
     canvas.paint(canvas.patches(lumen, 60, 0.2), hu=-850, suv=0.3)
     junction = np.array([marks.diaphragm - 25, marks.chest[1] + 12, marks.chest[2] + 14])
-    oesophagus = canvas.tube([patient.neck(0.15, -16), beside(marks.apex, (-90, -2, 2)), junction], 6)
-    canvas.paint(oesophagus, hu=30, suv=canvas.log_uniform(1.2, 3.2), suv_spread=0.25, grain_mm=50)
+    course = [patient.neck(0.15, -16), beside(marks.apex, (-90, -2, 2)), junction]
+    patient.sites[Site.OESOPHAGUS] = canvas.tube(course, canvas.uniform(10, 17))
+    canvas.paint(
+        canvas.tube(course, 6), hu=30, suv=canvas.log_uniform(1.2, 3.2), suv_spread=0.25, grain_mm=50
+    )
     canvas.paint(canvas.ellipsoid(junction, 9), hu=35, suv=canvas.log_uniform(1.5, 4))
-
-
-def _paint_heart(canvas: Canvas, patient: Patient) -> None:
-    heart, (low, middle, high) = patient.organs[Organ.HEART], patient.marks.heart
-    canvas.paint(heart, hu=40 + 140 * patient.contrast, suv=patient.blood_suv, hu_spread=8, suv_spread=0.08)
-    if canvas.chance(0.7):
-        tip = np.array([low[0] + 30, low[1] + 32, high[2] - 30])
-        base = np.array([low[0] + 48, middle[1] + 12, middle[2] + 5])
-        radius, suv = canvas.uniform(28, 37), canvas.log_uniform(2.5, 20)
-        chamber = canvas.tube([base + 0.5 * (base - tip), tip], radius - canvas.uniform(8, 16), radius - 18)
-        wall = (canvas.tube([base, tip], radius, radius - 6) - chamber) & canvas.grown(heart, 4)
-        if canvas.chance(0.3):  # a partly fasted heart takes up glucose in patches
-            wall = canvas.patches(wall, 45, canvas.uniform(-0.5, 0.6))
-        canvas.paint(
-            wall, hu=48 + 50 * patient.contrast, suv=suv, suv_spread=canvas.uniform(0.1, 0.35), grain_mm=40
-        )
-    patient.hot_organs[Organ.HEART] = heart
 
 
 def _paint_urinary_tract(canvas: Canvas, patient: Patient) -> None:
     marks, kidneys = patient.marks, patient.organs[Organ.KIDNEYS]
-    urine = canvas.log_uniform(6, 80)
+    urine = canvas.log_uniform(5, 100)
     canvas.paint(kidneys, hu=32 + 150 * patient.contrast, suv=canvas.uniform(2, 4.5), suv_spread=0.15)
     calyces = canvas.patches(canvas.grown(kidneys, -5), 13, canvas.uniform(0, 1.2))
     canvas.paint(calyces, hu=15, suv=canvas.log_uniform(4, 35))
     for side, kidney in marks.kidneys.items():
+        adrenal = canvas.ellipsoid(beside(kidney, (58, -18, -26), side), (13, 11, 5), roughness=0.2)
+        canvas.paint(adrenal, hu=25, suv=patient.blood_suv * canvas.uniform(0.9, 1.9))
         pelvis = beside(kidney, (-5, -12, -17), side)
+        blocked = canvas.chance(0.06)
         if canvas.chance(0.7):
             canvas.paint(
-                canvas.ellipsoid(pelvis, canvas.rng.uniform(5, 14, 3)),
+                canvas.ellipsoid(pelvis, canvas.rng.uniform(5, 14, 3) * (1 + 0.7 * blocked)),
                 hu=12,
                 suv=urine * canvas.uniform(0.2, 0.9),
             )
         course = [(125, 5, 40), (65, 12, 46), (25, 35, 42)]
         bends = [beside(marks.bladder, canvas.rng.normal(point, 5), side) for point in course]
         ureter = canvas.tube(
-            [pelvis, *bends, beside(marks.bladder, (0, 20, 22), side)], canvas.uniform(2.5, 4.5)
+            [pelvis, *bends, beside(marks.bladder, (0, 20, 22), side)], canvas.uniform(2.5, 4.5) + 2 * blocked
         )
         # Urine moves in boluses, which look like nodes.
         canvas.paint(
@@ -133,7 +126,13 @@ def _paint_urinary_tract(canvas: Canvas, patient: Patient) -> None:
     bladder = canvas.grown(
         patient.organs[Organ.BLADDER] | canvas.ellipsoid(marks.bladder, 14), canvas.uniform(2, 5)
     )
-    canvas.paint(bladder, hu=canvas.uniform(0, 25), suv=urine, suv_spread=0.12, grain_mm=50)
+    if canvas.chance(0.4):  # fuller than in the map, or with pouches
+        bladder |= canvas.ellipsoid(
+            canvas.rng.normal(marks.bladder, 10), canvas.rng.uniform(15, 45, 3), roughness=0.15
+        )
+    canvas.paint(
+        bladder, hu=canvas.uniform(0, 25), suv=urine, suv_spread=canvas.uniform(0.05, 0.3), grain_mm=60
+    )
     if canvas.chance(0.2):
         urethra = canvas.tube([marks.bladder, beside(marks.bladder, (-canvas.uniform(40, 70), 10, 0))], 4)
         canvas.paint(urethra, suv=urine * 0.4)
@@ -154,6 +153,12 @@ def _paint_sex_organs(canvas: Canvas, patient: Patient, frame: Frame) -> None:
         hu=45,
         suv=canvas.log_uniform(1.3, 3.2),
     )
+    if canvas.chance(0.2):  # with the cycle, the womb's lining or an ovary
+        offset = canvas.one_of(((0, 4, 0), (8, 0, 42), (8, 0, -42)))
+        gland = (
+            canvas.ellipsoid(womb + offset, canvas.rng.uniform(5, 11, 3)) - patient.hot_organs[Organ.BLADDER]
+        )
+        canvas.paint(gland, hu=35, suv=canvas.uniform(3, 6))
     size, gland_suv = canvas.uniform(35, 65), canvas.uniform(0.6, 2)
     for side in SIDES:
         centre = beside(

@@ -11,6 +11,14 @@ from tta.offline.simulate.anatomy import Anatomy, Landmarks, Organ
 from tta.offline.simulate.canvas import SIDES, Canvas
 from tta.offline.simulate.region import Region
 
+# The shoulder's height over the apex, then the offsets of the elbow and the hand.
+_ARM_POSES = (
+    (15, (270, -45, 0), (130, 10, -130)),  # raised
+    (15, (215, -115, 10), (110, 70, -170)),  # folded over the head
+    (-20, (-290, 15, 42), (-260, -75, -35)),  # at the sides
+    (-20, (-275, -20, 25), (-150, -135, -165)),  # on the belly
+)
+
 
 class Site(Enum):
     """Where disease can arise."""
@@ -25,7 +33,9 @@ class Site(Enum):
     ARMPIT_NODES = auto()
     ABDOMINAL_NODES = auto()
     GROIN_NODES = auto()
+    OESOPHAGUS = auto()
     SOFT_TISSUE = auto()
+    SKIN = auto()
     BESIDE_HOT_ORGAN = auto()
 
 
@@ -63,12 +73,12 @@ def beside(point: np.ndarray, offset: ArrayLike, side: int = 1) -> np.ndarray:
 
 
 def draw_patient(canvas: Canvas, anatomy: Anatomy, marks: Landmarks) -> Patient:
-    turn = Rotation.from_rotvec(canvas.rng.normal(0, (0.07, 0.04, 0.12))).as_matrix()
-    raised = canvas.chance(0.55)
+    turn = Rotation.from_rotvec(canvas.rng.normal(0, (0.1, 0.06, 0.16))).as_matrix()
+    pose = canvas.one_of(_ARM_POSES)
     arms = {}
     for side in SIDES:
-        shoulder = beside(marks.apex, (15 if raised else -20, 0, marks.chest_radii[2] + 22), side)
-        upper, lower = ((270, -45, 0), (130, 10, -130)) if raised else ((-290, 15, 42), (-260, -75, -35))
+        height, upper, lower = canvas.one_of(_ARM_POSES) if canvas.chance(0.06) else pose
+        shoulder = beside(marks.apex, (height, 0, marks.chest_radii[2] + 22), side)
         elbow = beside(shoulder, canvas.rng.normal(upper, (10, 25, 16)), side)
         arms[side] = [shoulder, elbow, beside(elbow, canvas.rng.normal(lower, 22), side)]
     return Patient(
@@ -77,7 +87,7 @@ def draw_patient(canvas: Canvas, anatomy: Anatomy, marks: Landmarks) -> Patient:
         organs={organ: anatomy.region(organ, canvas) for organ in Organ},
         blood_suv=canvas.uniform(1.2, 2.4),
         contrast=canvas.uniform(0.3, 1) * canvas.chance(0.5),
-        fat_mm=canvas.log_uniform(4, 36),
+        fat_mm=canvas.log_uniform(3, 45),
         head_pose=turn * canvas.uniform(0.92, 1.06),
         arms=arms,
     )

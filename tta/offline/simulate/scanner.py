@@ -26,7 +26,7 @@ class Scanner:
         bottom, top = float(canvas.axes[0].min()), float(canvas.axes[0].max())
         ends = canvas.along([bottom, bottom + 25, top - 25, top], [1.8, 1, 1, 1.8])
         grain = canvas.noise(canvas.whole, canvas.uniform(3, 8))
-        pet += np.sqrt(pet) * grain * (ends * canvas.log_uniform(0.04, 0.24))
+        pet += np.sqrt(pet) * grain * (ends * canvas.log_uniform(0.04, 0.28))
         return pet.clip(min=0)
 
     def ct(self, canvas: Canvas, marks: Landmarks, body: Region) -> np.ndarray:

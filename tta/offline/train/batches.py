@@ -5,20 +5,23 @@ however often it is resumed, and however many processes share it.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from tta.engine.ranks import Ranks
-from tta.offline.train.cache import Cache
+from tta.offline.train.cache import Cache, Volume
 from tta.offline.train.patches import paper_patch, plain_patch, wide_patch
 from tta.offline.train.settings import Augmentation, Settings
 from tta.scan.datasets import Case
 
 _AUGMENTED = {Augmentation.PAPER: paper_patch, Augmentation.WIDE: wide_patch}
+_LOADERS_PER_GPU = 6
+_STEP_BYTES = 16 * 2**30
+"""GPU memory that the cases must leave free."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,20 @@ class Batches(Dataset[Tensor]):
     training: Sequence[Case]
     simulated: Sequence[Case]
     validation: Sequence[Case]
+    _resident: dict[Case, Volume] = field(default_factory=dict)
+
+    def move_to_gpu(self, size: int) -> None:
+        """Keep the cases on the GPU to cut the patches there, if their `size` in bytes leaves room."""
+        device = self.ranks.device
+        if device.type != "cuda" or size + _STEP_BYTES > torch.cuda.mem_get_info(device)[0]:
+            return
+        for case in (*self.training, *self.simulated, *self.validation):
+            volume = self.cache.load(case)
+            self._resident[case] = replace(volume, voxels=volume.voxels.to(device))
+
+    def stream(self, iterations: range) -> DataLoader[Tensor]:
+        loaders = _LOADERS_PER_GPU if self.ranks.device.type == "cuda" and not self._resident else 0
+        return DataLoader(self, None, sampler=iterations, num_workers=loaders, pin_memory=loaders > 0)
 
     def __getitem__(self, iteration: int) -> Tensor:
         patches = []
@@ -38,7 +55,7 @@ class Batches(Dataset[Tensor]):
             rng = np.random.default_rng((self.settings.seed, iteration, place))
             simulate = rng.random() < self.settings.simulated_share
             cases = (self.simulated if simulate else self.training) or self.training or self.simulated
-            volume = self.cache.load(cases[int(rng.integers(len(cases)))])
+            volume = self._load(cases[int(rng.integers(len(cases)))])
             patches.append(_AUGMENTED[self.settings.augmentation](volume, self.cache.recipe, rng))
         return torch.stack(patches)
 
@@ -46,5 +63,8 @@ class Batches(Dataset[Tensor]):
         """The same unaugmented patches every time."""
         count = max(self.settings.validation_patches, len(self.validation))
         for number in self.ranks.share(range(count)):
-            volume = self.cache.load(self.validation[number % len(self.validation)])
+            volume = self._load(self.validation[number % len(self.validation)])
             yield plain_patch(volume, self.cache.recipe, np.random.default_rng(number))[None]
+
+    def _load(self, case: Case) -> Volume:
+        return self._resident.get(case) or self.cache.load(case)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tta.engine.preprocess import prepare
 from tta.files import atomic, require_file
@@ -22,7 +23,7 @@ _POINTS = 256
 
 @dataclass(frozen=True)
 class Volume:
-    voxels: np.ndarray
+    voxels: Tensor
     """The network's channels and then the label, in float16."""
     lesions: np.ndarray
     """Some voxels of the lesions, as rows of indices."""
@@ -42,10 +43,14 @@ class Cache:
         if not (voxels.exists() and points.exists()):
             volume = self._prepare(case)
             with atomic(voxels) as scratch:
-                np.save(scratch, volume.voxels)
+                np.save(scratch, volume.voxels.numpy())
                 np.savez(scratch.with_name(points.name), lesions=volume.lesions, decoys=volume.decoys)
         with np.load(points) as saved:
-            return Volume(np.load(voxels, mmap_mode="r"), saved["lesions"], saved["decoys"])
+            return Volume(torch.from_numpy(np.load(voxels, mmap_mode="c")), saved["lesions"], saved["decoys"])
+
+    def size(self, case: Case) -> int:
+        """In bytes. Like `load`, it prepares the case if need be."""
+        return self.load(case).voxels.nbytes
 
     def _entry(self, case: Case) -> Path:
         identity: list[object] = [_FORMAT_VERSION, replace(self.recipe, patch=())]
@@ -62,7 +67,7 @@ class Cache:
         allure = (prepared.physical(Modality.PET) - _HOT_SUV).clamp(0, _HOT_SUV).square() * ~lesions
         limit = torch.finfo(torch.float16).max
         voxels = torch.cat([prepared.data.clamp(-limit, limit).half(), lesions[None].half()])
-        return Volume(voxels.numpy(), _some_voxels(lesions.numpy()), _some_voxels(allure.numpy()))
+        return Volume(voxels, _some_voxels(lesions.numpy()), _some_voxels(allure.numpy()))
 
 
 def _some_voxels(chances: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
 
 from tta.console import Progress
 from tta.engine.device import computing_in, fast_dtype
@@ -27,7 +26,6 @@ logger = logging.getLogger(__name__)
 RUN_FOLDER, STATE = "training", "last.pth"
 _FORMAT_VERSION = 1
 _MAX_GRADIENT_NORM = 2.0
-_LOADERS_PER_GPU = 6
 
 
 class _State(Record):
@@ -39,6 +37,13 @@ class _State(Record):
     scaler: dict[str, Any]
 
 
+def _training_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where it is native, as it cannot overflow."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    return fast_dtype(device)
+
+
 class Loop:
     """Takes up the run in `output` where it stopped, if its `identity` is the same."""
 
@@ -46,7 +51,7 @@ class Loop:
         self._trainee, self._batches, self._output = trainee, batches, output
         self._settings, self._ranks, self._device = batches.settings, batches.ranks, batches.ranks.device
         self._identity = f"{_FORMAT_VERSION} {identity}"
-        self._dtype = fast_dtype(self._device) if self._settings.mixed_precision else torch.float32
+        self._dtype = _training_dtype(self._device) if self._settings.mixed_precision else torch.float32
         self._network = ready_to_train(trainee.network, self._device)
         self._optimiser = Optimiser(
             self._network, muon=trainee.muon, weight_decay=self._settings.weight_decay
@@ -67,12 +72,9 @@ class Loop:
             # A static graph tolerates the coarse heads of a fine-tuned model, which get no gradient.
             network = DistributedDataParallel(network, static_graph=True)
         remaining = range(self.done, settings.iterations)
-        on_gpu = self._device.type == "cuda"
-        loader = DataLoader(
-            self._batches, None, sampler=remaining, num_workers=_LOADERS_PER_GPU * on_gpu, pin_memory=on_gpu
-        )
+        torch.backends.cudnn.benchmark = True
         losses = []
-        for iteration, patches in zip(remaining, loader, strict=True):
+        for iteration, patches in zip(remaining, self._batches.stream(remaining), strict=True):
             losses.append(self._step(network, patches, settings.learning_rate_at(iteration)))
             progress(iteration + 1, settings.iterations)
             if (iteration + 1) % settings.validate_every == 0 or iteration + 1 == settings.iterations:

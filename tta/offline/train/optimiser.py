@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_MUON_WEIGHT_DECAY = 0.05
+_MUON_RATE, _MUON_WEIGHT_DECAY = 3, 0.04
+"""Muon's rate is this multiple of Adam's. The decay then holds each layer's gain near 1, as no norm does."""
 
 
 class Optimiser:
@@ -21,21 +22,22 @@ class Optimiser:
         ]
         if muon:
             matrices = list(self._matrices.values())
-            self._parts.append(
-                torch.optim.Muon(matrices, weight_decay=_MUON_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw")
-            )
+            self._parts.append(torch.optim.Muon(matrices, weight_decay=_MUON_WEIGHT_DECAY))
         self._parameters = list(network.parameters())
 
     def step(self, loss: Tensor, scaler: torch.GradScaler, *, learning_rate: float, max_norm: float) -> None:
         scaler.scale(loss).backward()
         for kernel, matrix in self._matrices.items():
             matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
-        for part in self._parts:
-            part.param_groups[0]["lr"] = learning_rate
+        for part, factor in zip(self._parts, (1, _MUON_RATE), strict=False):
+            part.param_groups[0]["lr"] = factor * learning_rate
             scaler.unscale_(part)
-        if nn.utils.clip_grad_norm_(self._parameters, max_norm).isfinite():
-            for part in self._parts:
-                part.step()
+        nn.utils.clip_grad_norm_(self._parameters, max_norm)
+        for parameter in self._parameters:
+            if parameter.grad is not None:  # an overflow is cleared blindly: asking would stall the GPU
+                parameter.grad.nan_to_num_(0, 0, 0)
+        for part in self._parts:
+            part.step()
         scaler.update()
         for parameter in self._parameters:
             parameter.grad = None

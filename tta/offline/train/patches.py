@@ -6,11 +6,13 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from tta.modality import Modality
 from tta.model.frozen import Recipe
+from tta.offline.train.appearance import smooth_noise, varied
 from tta.offline.train.cache import Volume
 
 _LESION_SHARE, _DECOY_SHARE = 0.55, 0.3
+_MOST_BEND = 0.16
+"""A bend's displacement, as a share of its length. Much more would fold the tissue."""
 
 
 def plain_patch(volume: Volume, recipe: Recipe, rng: np.random.Generator) -> Tensor:
@@ -29,8 +31,8 @@ def paper_patch(volume: Volume, recipe: Recipe, rng: np.random.Generator) -> Ten
 
 def wide_patch(volume: Volume, recipe: Recipe, rng: np.random.Generator) -> Tensor:
     warp = rng.random() < 0.6
-    zoom = np.exp(rng.uniform(-0.2, 0.2) + rng.normal(0, 0.05, 3)) if warp else np.ones(3)
-    window = np.minimum(recipe.patch, np.ceil(volume.voxels.shape[1:] * zoom)).astype(int)
+    zoom = np.exp(rng.uniform(-0.25, 0.25) + rng.normal(0, 0.05, 3)) if warp else np.ones(3)
+    window = np.minimum(recipe.patch, np.ceil(zoom * tuple(volume.voxels.shape[1:]))).astype(int)
     if rng.random() < 0.15:  # a scan smaller than the patch is padded, which must be learnt
         window = np.minimum(window, np.ceil(recipe.patch * rng.uniform(0.35, 1, 3))).astype(int)
     if warp:
@@ -39,23 +41,8 @@ def wide_patch(volume: Volume, recipe: Recipe, rng: np.random.Generator) -> Tens
         patch = _cut(volume, _corner(volume, window, rng), window)
     for values, channel in zip(patch, recipe.channels, strict=False):
         scale = channel.normalisation
-        physical = values * scale.deviation + scale.mean
-        if channel.modality is Modality.PET:
-            values.copy_(scale(physical * torch.exp(rng.normal(0, 0.15) + _mottle(window, 0.2, rng))))
-        else:
-            values.copy_(
-                scale(physical * rng.uniform(0.93, 1.07) + rng.normal(0, 9) + _mottle(window, 60, rng))
-            )
+        values.copy_(scale(varied(values.mul_(scale.deviation).add_(scale.mean), channel.modality, rng)))
     return _flipped(_padded(patch, recipe), recipe, 0.5, rng)
-
-
-def _mottle(size: np.ndarray, most: float, rng: np.random.Generator) -> Tensor:
-    """Half the time, a smooth random field: real tissue is less even than a simulator's."""
-    if rng.random() < 0.5:
-        return torch.zeros(())
-    knots = rng.standard_normal(np.ceil(size / rng.uniform(1.5, 7)).astype(int), np.float32)
-    knots *= rng.uniform(0, most)
-    return functional.interpolate(torch.from_numpy(knots)[None, None], size.tolist(), mode="trilinear")[0, 0]
 
 
 def _corner(volume: Volume, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -72,13 +59,13 @@ def _corner(volume: Volume, window: np.ndarray, rng: np.random.Generator) -> np.
 
 def _cut(volume: Volume, corner: np.ndarray, size: np.ndarray) -> Tensor:
     box = (slice(max(0, start), start + length) for start, length in zip(corner, size, strict=True))
-    return torch.from_numpy(volume.voxels[:, *box].copy()).float()
+    return volume.voxels[:, *box].float()
 
 
 def _warped(
     volume: Volume, window: np.ndarray, zoom: np.ndarray, spacing: np.ndarray, rng: np.random.Generator
 ) -> Tensor:
-    turn = Rotation.from_rotvec(rng.normal(0, 0.13, 3)).as_matrix()
+    turn = Rotation.from_rotvec(rng.normal(0, 0.16, 3)).as_matrix()
     to_source = turn * spacing / spacing[:, None] / zoom
     centre = _corner(volume, window / zoom, rng) + window / zoom / 2
     reach = abs(to_source) @ window / 2 + 1
@@ -89,8 +76,12 @@ def _warped(
     affine = np.column_stack(
         [(to_source * window / size[:, None])[:, ::-1], 2 * (centre - corner) / size - 1]
     )
-    theta = torch.tensor(affine[::-1].copy(), dtype=torch.float32)
+    theta = torch.tensor(affine[::-1].copy(), dtype=torch.float32).to(source.device, non_blocking=True)
     grid = functional.affine_grid(theta[None], [1, 1, *window.tolist()], align_corners=False)
+    if rng.random() < 0.6:  # bent, so that no organ can be known by its exact shape
+        grain = rng.uniform(6, 20)
+        bends = smooth_noise((3, *window.tolist()), grain, source.device, rng)
+        grid.add_(bends.movedim(0, -1), alpha=rng.uniform(0, _MOST_BEND) * grain * 2 / size.max())
     patch = functional.grid_sample(source[None], grid, padding_mode="border", align_corners=False)[0]
     patch[-1].round_()
     return patch
@@ -99,7 +90,8 @@ def _warped(
 def _padded(patch: Tensor, recipe: Recipe) -> Tensor:
     """With zeros on both sides, as at inference."""
     missing = [want - have for want, have in zip(recipe.patch, patch.shape[1:], strict=True)]
-    return functional.pad(patch, [side for gap in reversed(missing) for side in (gap // 2, gap - gap // 2)])
+    sides = [side for gap in reversed(missing) for side in (gap // 2, gap - gap // 2)]
+    return functional.pad(patch, sides) if any(sides) else patch
 
 
 def _flipped(patch: Tensor, recipe: Recipe, chance: float, rng: np.random.Generator) -> Tensor:

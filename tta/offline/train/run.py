@@ -5,10 +5,11 @@ import logging
 import shutil
 from pathlib import Path
 
-from tta.engine.device import keep_freed_memory
 from tta.engine.ranks import Ranks
 from tta.errors import InputError
 from tta.files import write_text
+from tta.memory import keep_freed_memory
+from tta.offline.cores import on_all_cores
 from tta.offline.labelled import labelled_cases
 from tta.offline.train.batches import Batches
 from tta.offline.train.cache import Cache
@@ -67,11 +68,10 @@ def train(
         logger.info("Training on %d cases, validating on %d.", len(training), len(validation))
 
     if loop.done < settings.iterations:
-        mine = ranks.share(training + validation)
         with ranks.progress_bar("Preparing") as progress:
-            for done, case in enumerate(mine, 1):
-                batches.cache.load(case)
-                progress(done, len(mine))
+            mine = ranks.share(training + validation)
+            sizes = on_all_cores(batches.cache.size, mine, progress, sharers=ranks.count)
+        batches.move_to_gpu(sum(ranks.pooled(sizes)))
     with ranks.progress_bar("Training") as progress:
         loop.run(progress)
     if ranks.leads:

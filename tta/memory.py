@@ -1,0 +1,16 @@
+"""The C allocator."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BLOCK_BYTES = 2**28
+_KEPT_TOTAL_BYTES = 2**30
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each layer's output to the kernel, only to fault it in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BLOCK_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_TOTAL_BYTES)
