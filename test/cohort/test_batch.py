@@ -1,34 +1,29 @@
 import csv
 import json
 import logging
+import math
 import os
 import shutil
 import socket
 import subprocess
 import sys
 import threading
+import weakref
 
 import pytest
 import SimpleITK as sitk
 import torch
 from dicom_files import identities_in, write_study
+from stand_ins import SHAPE, write_dataset
 from tiny_models import tiny_scan, write_v2
 
 from tta.cli import app
 from tta.cohort import batch as batch_module
 from tta.cohort.batch import Batch
+from tta.cohort.room import voxels_in
 from tta.engine.segmenter import Segmenter
 from tta.errors import InputError
-from tta.scan.datasets import find_cases
-
-SHAPE = (14, 22, 16)
-
-
-def write_case(folder, seed):
-    folder.mkdir(parents=True, exist_ok=True)
-    ct, pet = tiny_scan(shape=SHAPE, seed=seed)
-    for name, image in {"CTres": ct, "SUV": pet, "SEG": pet > 4}.items():
-        sitk.WriteImage(image, folder / f"{name}.nii.gz")
+from tta.scan.datasets import Case, find_cases
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +38,7 @@ def segmenter(model):
 
 @pytest.fixture
 def dataset(tmp_path):
-    for seed, name in enumerate("abcde"):
-        write_case(tmp_path / "data" / name, seed)
-    return tmp_path / "data"
+    return write_dataset(tmp_path / "data")
 
 
 def arguments(dataset, output, model, *more):
@@ -92,7 +85,7 @@ def test_a_rerun_skips_only_intact_results_of_the_same_inputs_and_settings(
         return job.skipped
 
     assert [skipped(), skipped()] == [0, 5]
-    write_case(dataset / "a", seed=9)
+    shutil.copy(dataset / "e/SUV.nii.gz", dataset / "a")
     (tmp_path / "out/b.nii.gz").write_bytes(b"cut short")
     (tmp_path / "out/c.nii.gz").unlink()
     (tmp_path / "out/.batch/d.json").write_text('{"format": 2}')
@@ -148,6 +141,34 @@ def test_a_fixed_number_of_cases_is_read_ahead(
     stand_in.predict = predicting
     Batch(stand_in, tmp_path / "out").run(find_cases(dataset))
     assert lead == [True] * 5
+
+
+@pytest.mark.parametrize(("room", "report", "most"), [(0.5, False, 1), (2, False, 2), (3, True, 1)])
+def test_no_more_scans_are_held_than_there_is_room_for(
+    dataset, segmenter, tmp_path, monkeypatch, room, report, most
+):
+    load, scans, held = batch_module.load_scan, [], []
+
+    def loading(*paths, **options):
+        scans.append(weakref.ref(scan := load(*paths, **options)))
+        held.append(sum(earlier() is not None for earlier in scans))
+        return scan
+
+    monkeypatch.setattr(batch_module, "load_scan", loading)
+    monkeypatch.setattr(batch_module, "MOST_VOXELS", room * math.prod(SHAPE))
+    rows = Batch(segmenter, tmp_path / "out", report=report).run(find_cases(dataset)[:3])
+    assert [row["status"] for row in rows] == ["ok"] * 3
+    assert max(held) == most
+
+
+def test_a_case_is_sized_from_its_headers(tmp_path):
+    def size(name):
+        return voxels_in(Case("a", "a", tmp_path / name, tmp_path / name, None))
+
+    for name in "a.nii.gz", "a.mha":
+        sitk.WriteImage(sitk.Image(3, 4, 5, sitk.sitkUInt8), tmp_path / name)
+    write_study(tmp_path / "study", *tiny_scan(shape=SHAPE))
+    assert list(map(size, ["a.nii.gz", "a.mha", "study", "gone.mha"])) == [60, 60, 14 * 512**2, math.inf]
 
 
 def test_a_dicom_cohort_names_its_patients_in_one_private_file(model, tmp_path, caplog):

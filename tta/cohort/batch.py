@@ -4,15 +4,15 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, fields
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 from tta import __version__
 from tta.cohort.ledger import Ledger, Row
+from tta.cohort.room import MOST_VOXELS, voxels_in
 from tta.console import Progress, no_progress
 from tta.engine.ranks import Ranks
 from tta.engine.segmenter import Segmentation, Segmenter
@@ -83,20 +83,30 @@ class Batch:
 
     def _rows(self, cases: Sequence[Case]) -> Iterator[Row]:
         readers = 1 if self._segmenter.device.type == "cpu" else _READERS_FOR_A_GPU
+        room = MOST_VOXELS / (2 if self._report else 1)
+        sizes = [voxels_in(case) for case in cases]
+        ahead: deque[Future[_Loaded | Row]] = deque()
+        writing: Future[Row] | None = None
         with ThreadPoolExecutor(readers) as reader, ThreadPoolExecutor(1) as writer:
-            readings = (reader.submit(self._guarded, self._read, case) for case in cases)
-            ahead, writing = deque(islice(readings, readers)), None
-            for case in cases:
-                loaded = ahead.popleft().result()
-                ahead.extend(islice(readings, 1))
+            for index, case in enumerate(cases):
+                if writing and sum(sizes[index - 1 : index + 1]) > room:
+                    yield writing.result()
+                    writing = None
+                loaded = ahead.popleft().result() if ahead else self._guarded(self._read, case)
+                oldest = index - 1 if writing and not writing.done() else index
+                for later in range(index + 1 + len(ahead), min(index + 1 + readers, len(cases))):
+                    if sum(sizes[oldest : later + 1]) <= room:
+                        ahead.append(reader.submit(self._guarded, self._read, cases[later]))
                 result = self._guarded(self._predict, case, loaded) if isinstance(loaded, _Loaded) else loaded
+                if writing:
+                    yield writing.result()
+                    writing = None
                 if isinstance(result, dict):
                     self.skipped += result["status"] == "ok"
                     yield result
-                    continue
-                if writing:
-                    yield writing.result()
-                writing = writer.submit(self._guarded, self._write, case, loaded, result)
+                else:
+                    writing = writer.submit(self._guarded, self._write, case, loaded, result)
+                del loaded, result  # before the next case is read
             if writing:
                 yield writing.result()
 

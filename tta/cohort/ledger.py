@@ -17,7 +17,7 @@ from tta.errors import InputError
 from tta.files import atomic, digest, read_json, write_text
 from tta.report.folder import FILES, clear_report
 from tta.scan.datasets import Case
-from tta.scan.folders import files_in, folders_under
+from tta.scan.folders import files_under
 
 Row = dict[str, Any]
 
@@ -119,6 +119,6 @@ class Ledger:
 
 def _files_of(source: Path) -> list[Path]:
     if source.is_dir():
-        return [file for folder in folders_under(source) for file in files_in(folder)]
+        return files_under(source)
     detached = [source.with_suffix(suffix) for suffix in (".raw", ".zraw") if source.suffix.lower() == ".mhd"]
     return [file for file in (source, *detached) if file.is_file()]

@@ -17,3 +17,8 @@ def folders_under(root: Path, ancestors: frozenset[Path] = frozenset()) -> Itera
 def files_in(folder: Path) -> list[Path]:
     """The visible files that lie directly in `folder`."""
     return sorted(path for path in folder.glob("[!.]*") if path.is_file())
+
+
+def files_under(root: Path) -> list[Path]:
+    """The visible files at any depth."""
+    return [file for folder in folders_under(root) for file in files_in(folder)]

@@ -12,7 +12,7 @@ from tta.scan.dicom.records import NO_OVERRIDES, DicomSource, Overrides
 from tta.scan.dicom.series import Series, choose, group_series
 from tta.scan.dicom.suv import suv_factors
 from tta.scan.dicom.volume import in_order, read_volume
-from tta.scan.folders import files_in, folders_under
+from tta.scan.folders import files_under
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +55,7 @@ class StudyReader:
             raise InputError(f"{folder}: no such folder. Give the folder that holds the DICOM files.")
         if folder not in self._series:
             start = len(self._headers)
-            for subfolder in folders_under(folder):
-                self._headers.extend(filter(None, map(read_header, files_in(subfolder))))
+            self._headers.extend(filter(None, map(read_header, files_under(folder))))
             self._series[folder] = group_series(self._headers[start:])
         return self._series[folder]
 
