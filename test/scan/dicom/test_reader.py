@@ -1,4 +1,5 @@
 import logging
+import re
 import shutil
 import tarfile
 
@@ -155,6 +156,20 @@ def test_a_last_slice_cut_anywhere_is_refused(tmp_path, syntax):
         last.write_bytes(whole[:length])
         with pytest.raises(InputError, match=f"{last.name} is a truncated"):
             StudyReader().pet(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_garbled_type_of_any_attribute_is_read_past_or_refused(tmp_path):
+    path = write_pet(tmp_path, SUV[:2] * BQ_PER_SUV)[0]
+    whole, refusals = path.read_bytes(), 0
+    for kind in re.finditer(b"UI|PN|SQ|OW", whole):
+        for garbled in b"US", b"ZZ":
+            path.write_bytes(whole[: kind.start()] + garbled + whole[kind.end() :])
+            try:
+                StudyReader().pet(tmp_path)
+            except InputError:
+                refusals += 1
+    assert refusals
 
 
 def test_messages_and_logs_do_not_say_who_the_patient_is(tmp_path, caplog):

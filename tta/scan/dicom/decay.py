@@ -18,6 +18,8 @@ EARLIEST_S = -HOUR
 LONG_HALF_LIFE_S = 41_400
 """From here on, uptake may take days, so dates matter."""
 MOST_HALF_LIVES = 6
+USUAL_UPTAKE_S = 3 * HOUR
+"""Anonymisers blank a time to midnight, so such a time is believed only if the uptake is then below this."""
 
 _TIME = re.compile(r"(\d\d):?(\d\d)?:?(\d\d(?:\.\d*)?)?([+-]\d{4})?")
 
@@ -33,21 +35,31 @@ class Decay:
 def decay_time(series: Series, half_life: float, name: str) -> Decay:
     """For a series whose DecayCorrection is START or NONE."""
     tracer = series.first.tracer()
+    date, time = _split(tracer.text("RadiopharmaceuticalStartDateTime"))
+    full = _moment(date, time)
+    # Anonymisers cut a date-time to its date, or blank it to midnight, and leave the plain time alone.
+    is_whole = full % DAY > 0
     injections = {
-        "RadiopharmaceuticalStartDateTime": _moment(*_split(tracer.text("RadiopharmaceuticalStartDateTime"))),
-        "RadiopharmaceuticalStartTime": _moment("", tracer.text("RadiopharmaceuticalStartTime")),
+        "RadiopharmaceuticalStartDateTime": full,
+        "RadiopharmaceuticalStartTime": _moment(
+            "" if is_whole else date, tracer.text("RadiopharmaceuticalStartTime")
+        ),
     }
-    # Anonymisers blank the time of a date-time to midnight, and leave the plain time alone.
-    if injections["RadiopharmaceuticalStartDateTime"] % DAY == 0:
+    if full % DAY == 0:
         injections = dict(reversed(injections.items()))
+    scan_at_midnight = all(_moment("", header.text("AcquisitionTime")) == 0 for header in series.slices)
     fault = f"has no usable time of injection in {' or '.join(map(named, injections))}"
     for keyword, injection in injections.items():
         if math.isnan(injection) or (half_life >= LONG_HALF_LIFE_S and injection < DAY):
             continue
         seconds, source = _reference_times(series, _clock(injection, half_life), half_life, name)
-        if seconds.min() >= EARLIEST_S and seconds.max() < MOST_HALF_LIVES * half_life:
+        between = f"between {named(keyword)} and the scan ({source})"
+        if seconds.min() < EARLIEST_S or seconds.max() >= MOST_HALF_LIVES * half_life:
+            fault = f"has an impossible time {between}"
+        elif (injection % DAY == 0 or scan_at_midnight) and not 0 < seconds.min() < USUAL_UPTAKE_S:
+            fault = f"has a time blanked to midnight, which leaves {seconds.min() / HOUR:.1f} h {between}"
+        else:
             return Decay(seconds, keyword, source)
-        fault = f"has an impossible time between {named(keyword)} and the scan ({source})"
     raise InputError(f"{name} {fault}, so SUV cannot be computed. Export it with its dates and times kept.")
 
 

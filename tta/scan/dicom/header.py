@@ -86,8 +86,18 @@ class Header:
 
     def tracer(self) -> "Header":
         """The attributes of the injection."""
-        items = self.dataset.get("RadiopharmaceuticalInformationSequence")
-        return Header(self.path, items[0] if items else pydicom.Dataset())
+        try:
+            items = self.dataset.get("RadiopharmaceuticalInformationSequence")
+            return Header(self.path, pydicom.Dataset(items[0] if items else {}))
+        except Exception:  # pydicom has no one exception for damage
+            raise damaged(self.path) from None
+
+    def meta(self, keyword: str) -> str:
+        """An attribute of the file itself, such as its transfer syntax; empty when it is absent."""
+        try:
+            return str(self.dataset.file_meta.get(keyword) or "")
+        except Exception:
+            raise damaged(self.path) from None
 
     def made_by(self, *makers: str) -> bool:
         """Private attributes and timing conventions mean something only for their own maker."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import permutations
 from pathlib import Path
 
@@ -17,7 +17,10 @@ def redacted(text: str, headers: Iterable[Header]) -> str:
     """`text` without the names, IDs and birth dates that the headers hold."""
     secrets = set()
     for header in {(h.text("PatientID"), h.text("PatientBirthDate")): h for h in headers}.values():
-        names = re.split(r"[\^=, ]+", str(header.dataset.get("PatientName") or ""))
+        name = header.text("PatientName")
+        with suppress(Exception):  # a damaged name is hidden as it is stored
+            name = str(header.dataset.get("PatientName") or "")
+        names = re.split(r"[\^=, ]+", name)
         run_together = map("".join, permutations(names[:3], 2))
         secrets |= {header.text("PatientID"), header.text("PatientBirthDate"), *names, *run_together}
     for secret in sorted(secrets, key=len, reverse=True):

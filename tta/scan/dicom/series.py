@@ -126,7 +126,7 @@ def _preferences(pet: Series | None) -> Iterable[Callable[[Series], bool]]:
 
 def _claims_to_be_a_slice(header: Header) -> bool:
     """Also when the file ends before or inside its class."""
-    stored_as = header.dataset.file_meta.get("MediaStorageSOPClassUID") or header.text("SOPClassUID")
+    stored_as = header.meta("MediaStorageSOPClassUID") or header.text("SOPClassUID")
     return any(known.startswith(stored_as) for known in _SLICE_CLASSES)
 
 

@@ -133,16 +133,15 @@ class _Converter:
 
     def _weight(self) -> float:
         if not (weight := self.overrides.weight_kg or _stored_weight(self.series.first)):
-            raise self._unusable("PatientWeight", self.series.first, "Give the weight in kg with --weight.")
+            remedy = "Give the weight in kg with --weight, to `segment` or `suv`."
+            raise self._unusable("PatientWeight", self.series.first, remedy)
         self.used.update(weight_kg=weight)
         return weight
 
     def _dose(self) -> float:
         if not (dose := self.overrides.dose_mbq or _stored_dose(self.series.first)):
-            tracer = self.series.first.tracer()
-            raise self._unusable(
-                "RadionuclideTotalDose", tracer, "Give the injected dose in MBq with --dose."
-            )
+            remedy = "Give the injected dose in MBq with --dose, to `segment` or `suv`."
+            raise self._unusable("RadionuclideTotalDose", self.series.first.tracer(), remedy)
         self.used.update(dose_mbq=dose)
         return dose
 

@@ -12,7 +12,7 @@ from tta.scan.grid import check_direction, check_size
 
 # As shares of the usual gap between slices. Bed positions of real scans join a few per cent off.
 _SAME_PLACE, _MISSING_SLICE, _OFF_GRID = 0.1, 1.5, 0.3
-_PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, None)
+_PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, "")
 
 
 def in_order(series: Series, name: str) -> Series:
@@ -78,7 +78,7 @@ def _plane_grid(header: Header) -> tuple[float, ...]:
 
 
 def _read_plane(header: Header, plane: np.ndarray) -> None:
-    syntax = header.dataset.file_meta.get("TransferSyntaxUID")
+    syntax = header.meta("TransferSyntaxUID")
     slope, intercept = header.number("RescaleSlope"), header.number("RescaleIntercept")
     try:
         if syntax in uid.JPEGTransferSyntaxes:  # pydicom has no decoder for lossless JPEG; ITK also rescales
@@ -89,7 +89,9 @@ def _read_plane(header: Header, plane: np.ndarray) -> None:
         else:
             stored = pydicom.dcmread(header.path, force=True).pixel_array
         np.multiply(stored.reshape(plane.shape), np.float32(1 if slope is None else slope), out=plane)
-    except (RuntimeError, ValueError, AttributeError):
+    except (OSError, MemoryError):
+        raise
+    except Exception:  # each decoder has its own exceptions
         raise damaged(header.path) from None
     if intercept:
         plane += intercept
