@@ -1,13 +1,18 @@
 """A mask as a DICOM segmentation of its source PET."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import pydicom
 import SimpleITK as sitk
+from pydicom.datadict import dictionary_VR
 from pydicom.sr.coding import Code
+from pydicom.valuerep import DA, TM
 
 from tta import __version__
+from tta.errors import InputError
 from tta.scan.dicom.records import DicomSource
 
 _NAME = "autopet-tta"
@@ -15,20 +20,50 @@ _NAME = "autopet-tta"
 _ALTERED_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 _NEOPLASM = Code("108369006", "SCT", "Neoplasm")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
-# A segmentation copies these from its source. They may be empty, but anonymisers often delete them.
-_COPIED = (
-    "PatientID PatientName PatientBirthDate PatientSex AccessionNumber StudyID StudyDate StudyTime "
-    "ReferringPhysicianName SliceThickness"
-)
+# A segmentation copies these from its source, and each must pass its check or be empty.
+_COPIED: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(
+        ["PatientID", "PatientName", "AccessionNumber", "StudyID", "ReferringPhysicianName"], str
+    ),
+    **dict.fromkeys(["PatientBirthDate", "StudyDate"], DA),
+    "StudyTime": TM,
+    "PatientSex": hd.PatientSexValues,
+    "SliceThickness": float,
+}
 
 
 def write_dicom_seg(mask: sitk.Image, source: DicomSource, path: Path) -> None:
     """Write one binary segment. Like any DICOM object of the study, it carries the patient's identity."""
+    try:
+        segmentation = _segmentation(mask, _source_slices(source, mask.GetSpacing()[2]))
+    except (OSError, MemoryError):
+        raise
+    except Exception as fault:  # its text is left out, since it may quote who the patient is
+        raise InputError(
+            f"{path.name} cannot be made, since the PET's headers break DICOM's rules. Export it again, "
+            "leave out --report, or give the image that `autopet-tta suv` writes as --pet."
+        ) from fault
+    segmentation.save_as(path)
+
+
+def _source_slices(source: DicomSource, thickness: float) -> list[pydicom.FileDataset]:
+    """Mended where the reader is more forgiving than highdicom: anonymisers delete and garble attributes."""
     slices = [pydicom.dcmread(file, stop_before_pixels=True, force=True) for file in source.files]
-    for keyword in _COPIED.split():
-        if keyword not in slices[0]:
-            setattr(slices[0], keyword, None)
-    slices[0].SliceThickness = slices[0].SliceThickness or f"{mask.GetSpacing()[2]:.6g}"
+    first = slices[0]
+    for keyword, check in _COPIED.items():
+        try:
+            check(first[keyword].value)
+        except (KeyError, TypeError, ValueError):
+            first.add_new(keyword, dictionary_VR(keyword), None)
+    first.SliceThickness = first.SliceThickness or f"{thickness:.6g}"
+    study, frame = (first.get(keyword) or hd.UID() for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"))
+    for each in slices:
+        each.StudyInstanceUID, each.FrameOfReferenceUID = study, frame
+        each.ImageOrientationPatient = first.ImageOrientationPatient  # they may differ by rounding
+    return slices
+
+
+def _segmentation(mask: sitk.Image, slices: list[pydicom.FileDataset]) -> hd.seg.Segmentation:
     voxels = sitk.GetArrayViewFromImage(mask)
     segment = hd.seg.SegmentDescription(
         segment_number=1,
@@ -40,7 +75,7 @@ def write_dicom_seg(mask: sitk.Image, source: DicomSource, path: Path) -> None:
             _NAME, _ARTIFICIAL_INTELLIGENCE, __version__
         ),
     )
-    hd.seg.Segmentation(
+    return hd.seg.Segmentation(
         source_images=slices,
         pixel_array=voxels,
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
@@ -55,4 +90,4 @@ def write_dicom_seg(mask: sitk.Image, source: DicomSource, path: Path) -> None:
         software_versions=__version__,
         device_serial_number="0",
         omit_empty_frames=bool(voxels.any()),
-    ).save_as(path)
+    )
