@@ -41,6 +41,12 @@ def test_a_study_folder_is_a_dataset_of_one(tmp_path):
     assert (case.name, case.label) == ("one", None)
 
 
+def test_a_long_name_in_any_script_fits_a_file_name(tmp_path):
+    (case,) = studies(tmp_path, "/".join(["検査" * 30] * 2))
+    (tmp_path / f"{case.name}_01234567.nii.gz").touch()
+    assert case.name.startswith("検査" * 30)
+
+
 def test_names_that_would_collide_are_told_apart(tmp_path):
     assert len({case.name.lower() for case in studies(tmp_path, "a/b", "a_b", "a b", "A:B")}) == 4
 

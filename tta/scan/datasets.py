@@ -16,7 +16,7 @@ from tta.scan.folders import folders_under
 CT_FILE, PET_FILE, LABEL_FILE = "CTres.nii.gz", "SUV.nii.gz", "SEG.nii.gz"
 _AUTOPET_PATIENT = re.compile(r"(?:petct|fdg|psma)_[0-9a-f]{10,}", re.IGNORECASE)
 _CHANNEL_NAMES = {"CT": {"ct", "ctres"}, "PET": {"pet", "pt", "suv"}}
-_LONGEST_NAME = 100  # characters; leaves room for suffixes within a file name's 255 bytes
+_LONGEST_NAME, _LONGEST_NAME_BYTES = 100, 230  # leaves room for suffixes within a file name's 255 bytes
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ def find_cases(root: Path) -> list[Case]:
 
 def safe_name(name: str) -> str:
     """Without what a file name cannot hold, or a first character that makes it an option or a formula."""
-    return re.sub(r"^\W+|[^\w.+-]+", "_", name)[:_LONGEST_NAME]
+    safe = re.sub(r"^\W+|[^\w.+-]+", "_", name)[:_LONGEST_NAME]
+    return safe.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
 
 
 def _autopet_cases(root: Path) -> list[Case]:
