@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -100,6 +101,17 @@ def test_refusal_is_one_message_and_leaves_no_result(run, tmp_path, damage, mess
     with pytest.raises(SystemExit, match=message):
         run()
     assert list((tmp_path / "output").rglob("*.*")) == []
+
+
+def test_an_upload_that_may_not_be_read_is_not_passed_over(run, monkeypatch):
+    def listing(folder, scandir=os.scandir):  # permissions do not bind root
+        if str(folder).endswith("uploaded"):
+            raise PermissionError(13, "Permission denied", folder)
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", listing)
+    with pytest.raises(SystemExit, match="uploaded may not be read"):
+        run()
 
 
 @pytest.mark.parametrize(

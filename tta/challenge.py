@@ -12,9 +12,9 @@ import torch
 
 from tta.console import reporting
 from tta.engine.segmenter import Segmenter
-from tta.errors import InputError
+from tta.errors import InputError, abridged
 from tta.files import write_text
-from tta.model.loading import holds_model
+from tta.model.folder import holds_model
 from tta.scan.images import IMAGE_SUFFIXES, image_stem, images_in
 
 logger = logging.getLogger(__name__)
@@ -85,10 +85,10 @@ def _clear_results(output: Path) -> None:
 def _only_image(folder: Path) -> Path:
     images = images_in(folder)
     if len(images) != 1:
-        found = ", ".join(sorted(path.name for path in folder.glob("[!.]*"))) or "nothing"
+        found = abridged(sorted(path.name for path in folder.glob("[!.]*"))) or "nothing"
         raise InputError(
             f"{folder} must hold exactly one image ({', '.join(IMAGE_SUFFIXES)}), but it holds {found}. "
-            "Give one case a run."
+            "Give one case a run. For DICOM, use `autopet-tta segment`."
         )
     return images[0]
 

@@ -11,3 +11,8 @@ class InputError(RefusalError):
 
 class ModelError(RefusalError):
     """A model or coefficient file cannot be used."""
+
+
+def abridged(names: list[str], *, most: int = 5) -> str:
+    """A list that fits in a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -70,13 +70,15 @@ def read_json(path: Path, schema: type[Schema], error: type[RefusalError] = Inpu
     except UnicodeDecodeError:
         raise error(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValidationError as invalid:
-        fault = invalid.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        cause = fault["msg"].removeprefix("Value error, ")
-        received = (
-            f" (got {fault['input']!r})" if place and isinstance(fault["input"], str | float | int) else ""
-        )
-        raise error(f"{path}: {place}{': ' if place else ''}{cause}{received}. Correct the file.") from None
+        raise error(f"{path}: {first_fault(invalid)}. Correct the file.") from None
+
+
+def first_fault(invalid: ValidationError) -> str:
+    """Its place, its cause and the value received."""
+    fault = invalid.errors()[0]
+    place, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+    received = f" (got {fault['input']!r})" if isinstance(fault["input"], str | float | int) else ""
+    return f"{place}: {cause}{received}" if place else cause
 
 
 def digest(*paths: Path) -> str:

@@ -5,7 +5,8 @@ import torch
 from tiny_models import write_v2
 
 from tta.errors import ModelError
-from tta.model.loading import holds_model, load_model
+from tta.model.folder import holds_model
+from tta.model.loading import load_model
 from tta.model.proxy import DESCRIPTION, WEIGHTS, Proxy
 
 

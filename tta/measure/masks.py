@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from tta.errors import InputError
+from tta.errors import InputError, abridged
 from tta.scan.datasets import LABEL_FILE, PET_FILE, find_cases, patient_of, safe_name
 from tta.scan.images import image_stem, images_in, read_image
 
@@ -33,9 +33,8 @@ def pair_masks(prediction: Path, reference: Path) -> list[tuple[MaskFile, MaskFi
     predicted, actual = _masks_in(prediction), _masks_in(reference)
     for folder, missing in (prediction, actual.keys() - predicted), (reference, predicted.keys() - actual):
         if missing:
-            listed = ", ".join(sorted(missing)[:5]) + (", …" if len(missing) > 5 else "")
             raise InputError(
-                f"{folder} has no mask for {len(missing)} of the cases: {listed}. "
+                f"{folder} has no mask for {len(missing)} of the cases: {abridged(sorted(missing))}. "
                 "Add them, or take them out of the other folder."
             )
     return [(predicted[case], actual[case]) for case in sorted(actual)]

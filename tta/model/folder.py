@@ -18,7 +18,8 @@ _CHECKPOINTS = {
     V2_PLANS: ("checkpoint_final.pth", "checkpoint_best.pth"),
     V1_PLANS: ("model_final_checkpoint.model", "model_best.model"),
 }
-_WEIGHTS = (".pth", ".pt", ".model", ".zip", ".tar", ".tar.gz")
+_WEIGHTS = (".pth", ".pt", ".model", ".ckpt", ".pkl", ".safetensors", ".onnx", ".bin", ".h5")
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".zst", ".7z")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class ModelFolder:
 
 def holds_model(root: Path) -> bool:
     """Whether anything under `root` is meant as a model. A broken one counts, so that it gets its refusal."""
-    return any(name in _CHECKPOINTS or name.endswith(_WEIGHTS) for _, names in _walk(root) for name in names)
+    names = (name.lower() for _, names in _walk(root) for name in names)
+    return any(name in _CHECKPOINTS or name.endswith(_WEIGHTS + _ARCHIVES) for name in names)
 
 
 def find_plans(root: Path) -> list[Path]:
@@ -51,9 +53,15 @@ def find_plans(root: Path) -> list[Path]:
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    for folder, children, names in os.walk(root):
+    for folder, children, names in os.walk(root, onerror=_refuse_if_closed):
         children[:] = sorted(child for child in children if not child.startswith((".", "__MACOSX")))
         yield Path(folder), [name for name in names if not name.startswith(".")]
+
+
+def _refuse_if_closed(fault: OSError) -> None:
+    """Passing over such a folder would let the container run its own model in place of the uploaded one."""
+    if isinstance(fault, PermissionError) and Path(fault.filename).name != "lost+found":
+        raise ModelError(f"{fault.filename} may not be read by this user. Open it with `chmod -R a+rX`.")
 
 
 def open_folder(

@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import nn
 
+from tta.errors import ModelError
 from tta.model.folder import ModelFolder
 from tta.model.frozen import FrozenModel, Recipe
 from tta.model.network import Architecture
@@ -18,6 +19,11 @@ from tta.model.network import Architecture
 def freeze(
     folder: ModelFolder, recipe: Recipe, architecture: Architecture, networks: Sequence[nn.Module]
 ) -> FrozenModel:
+    for path, network in zip(folder.checkpoints.values(), networks, strict=True):
+        if not all(tensor.sum().isfinite() for tensor in network.parameters()):
+            raise ModelError(
+                f"{path} holds NaN or infinite weights. Use an earlier checkpoint, or train again."
+            )
     with ThreadPoolExecutor() as pool:
         weights = list(pool.map(_digest_weights, networks))
     identity = json.dumps(

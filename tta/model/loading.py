@@ -5,13 +5,11 @@ from pathlib import Path
 
 from tta.errors import ModelError
 from tta.model.catalogue import locate
-from tta.model.folder import V1_PLANS, ModelFolder, holds_model, open_folder
+from tta.model.folder import V1_PLANS, ModelFolder, open_folder
 from tta.model.frozen import FrozenModel
 from tta.model.proxy import is_proxy, load_proxy
 from tta.model.v1 import load_v1
 from tta.model.v2 import load_v2
-
-__all__ = ["holds_model", "load_folder", "load_model"]
 
 
 def load_model(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from tta.errors import ModelError
-from tta.files import Schema
+from tta.files import Schema, first_fault
 
 
 class Record(BaseModel):
@@ -32,12 +32,8 @@ def validate(content: object, schema: type[Schema], path: Path) -> Schema:
     try:
         return schema.model_validate(content)
     except ValidationError as invalid:
-        fault = invalid.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "its content"
-        received = f" (got {fault['input']!r})" if isinstance(fault["input"], str | float | int) else ""
-        cause = fault["msg"].removeprefix("Value error, ")
         raise ModelError(
-            f"{path} is damaged, or of a kind that is not supported: {place}: {cause}{received}. "
+            f"{path} is damaged, or of a kind that is not supported: {first_fault(invalid)}. "
             "Use the file as nnU-Net wrote it, or another model."
         ) from None
 
