@@ -90,6 +90,7 @@ SAME_MASK = {
 SOME_MASK = {
     "short CT": lambda root: save(root, CT[:, :, 10:]),
     "smaller than a patch": lambda root: save(root, CT[20:50, 25:45, 30:42], PET[20:50, 25:45, 30:42]),
+    "no lesion": lambda root: save(root, pet=sitk.Minimum(PET, 1)),
     "SUV in the hundreds": lambda root: save(root, pet=changed(PET, lambda v: v[:2, 38:41, 38:41].fill(900))),
 }
 REFUSED = {

@@ -1,17 +1,17 @@
 import hashlib
-import io
+import re
 import shutil
-import stat
-import tarfile
 import threading
-import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from bad_models import BAD_MODELS, write_tar, write_zip
+from programs import autopet_tta
 from tiny_models import write_v2
 from typer.testing import CliRunner
+from user_inputs import POINTER
 
 from tta.cli import app
 from tta.errors import ModelError
@@ -20,7 +20,6 @@ from tta.model.installing import install_model
 from tta.model.loading import load_model
 
 NESTED = "nnUNet_results/Dataset222/trainer__plans__3d_fullres"
-POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:03c3\nsize 233288618\n"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -187,29 +186,29 @@ def test_a_wrong_name_is_refused(name, cause):
         load_model(name)
 
 
-def write_zip(path, name, link):
-    with zipfile.ZipFile(path, "w") as zipped:
-        member = zipfile.ZipInfo(name)
-        member.external_attr = (stat.S_IFLNK if link else stat.S_IFREG) << 16
-        zipped.writestr(member, link or "content")
-
-
-def write_tar(path, name, link):
-    with tarfile.open(path, "w") as tar:
-        member = tarfile.TarInfo(name)
-        member.type, member.linkname = (tarfile.SYMTYPE if link else tarfile.REGTYPE), link
-        tar.addfile(member, io.BytesIO())
-
-
 @pytest.mark.parametrize("write", [write_zip, write_tar])
 @pytest.mark.parametrize(
     ("name", "link"), [("../../../escaped", ""), ("{}/escaped", ""), ("..\\escaped", ""), ("door", "{}")]
 )
 def test_no_archive_writes_outside_its_folder(tmp_path, home, write, name, link):
     write(tmp_path / "archive", name.format(tmp_path), link.format(tmp_path))
-    with pytest.raises(ModelError, match="outside its folder"):
-        install_model("mine", archive=tmp_path / "archive")
+    refusal = autopet_tta("models", "install", "mine", "--archive", tmp_path / "archive")
+    assert re.fullmatch("error: .*/archive holds .*outside its folder.*", refusal)
     assert set(tmp_path.rglob("*")) - {home / ".lock"} == {tmp_path / "archive", home}
+
+
+@pytest.mark.parametrize("kind", ["checkpoint with code", "pickle with code", "Git LFS pointer", "archive"])
+def test_a_download_that_holds_a_bad_model_installs_nothing(server, home, tmp_path, kind):
+    write, cause = BAD_MODELS[kind]
+    write(tmp_path / "bad")
+    if kind == "archive":
+        server.body, cause = (tmp_path / "bad/model.tgz").read_bytes(), "outside its folder"
+    else:
+        server.body = Path(shutil.make_archive(tmp_path / "bad", "zip", tmp_path / "bad")).read_bytes()
+    refusal = autopet_tta("models", "install", "autopet3-baseline")
+    assert re.fullmatch(f"error: {server.url}.*{cause}.*", refusal)
+    assert not kept_in(home)
+    assert not list(tmp_path.rglob("escaped"))
 
 
 def test_an_archive_larger_than_the_disk_is_refused_unopened(archive, home, monkeypatch):
