@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -18,10 +19,10 @@ def test_a_case_is_prepared_as_for_inference_and_read_from_disk(heads, tmp_path)
     case = find_cases(heads)[0]
     volume = Cache(tmp_path, RECIPE).load(case)
     expected = prepare(load_scan(case.ct, case.pet), RECIPE, torch.device("cpu")).data
-    assert isinstance(volume.voxels, np.memmap)
+    assert str(next(tmp_path.glob("*.npy"))) in Path("/proc/self/maps").read_text()
     np.testing.assert_allclose(volume.voxels[:2], expected, rtol=1e-3, atol=1e-4)
-    assert set(volume.voxels[2][*volume.lesions.T]) == {1}
-    assert set(volume.voxels[2][*volume.decoys.T]) == {0}
+    assert set(volume.voxels[2].numpy()[*volume.lesions.T]) == {1}
+    assert set(volume.voxels[2].numpy()[*volume.decoys.T]) == {0}
 
 
 def test_only_another_recipe_or_a_changed_file_prepares_anew(heads, tmp_path):

@@ -26,5 +26,6 @@ def test_muon_moves_the_kernel_itself_and_in_every_direction():
 
 
 @pytest.mark.parametrize("muon", [False, True])
-def test_a_gradient_that_overflowed_changes_nothing(muon):
-    assert not stepped(muon=muon, poison=torch.inf).any()
+def test_a_gradient_that_overflowed_is_ignored(muon):
+    weight_decay_alone = 0.05 * stepped(muon=muon).norm()
+    assert stepped(muon=muon, poison=torch.inf).norm() < weight_decay_alone

@@ -16,7 +16,7 @@ def volume(shape, corner):
     """A bright box that is labelled, and points at it."""
     voxels = np.zeros((3, *shape), np.float16)
     voxels[1:, *(slice(start, start + side) for start, side in zip(corner, (5, 7, 9), strict=True))] = 1
-    return Volume(voxels, np.argwhere(voxels[2]), np.empty((0, 3), int))
+    return Volume(torch.from_numpy(voxels), np.argwhere(voxels[2]), np.empty((0, 3), int))
 
 
 def patches(cut, source, recipe=RECIPE):
@@ -36,7 +36,7 @@ def test_the_label_moves_with_the_image_and_lesions_are_sought_out(cut):
 def test_a_small_scan_is_padded_as_at_inference():
     small = volume((21, 32, 14), (2, 3, 4))
     tiling = Tiling((21, 32, 14), RECIPE.patch, torch.device("cpu"))
-    expected = tiling.cut(torch.from_numpy(small.voxels).float(), tiling.all[0])
+    expected = tiling.cut(small.voxels.float(), tiling.all[0])
     assert torch.equal(plain_patch(small, RECIPE, np.random.default_rng(0)), expected)
 
 

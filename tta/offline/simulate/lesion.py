@@ -18,7 +18,8 @@ def grow(
     suv: float,
 ) -> Region:
     """Paint a lesion that is `suv` above its surroundings, and return it."""
-    radii = radius_mm * np.exp(canvas.rng.normal((0.1, 0, 0), 0.2))
+    stretch = canvas.rng.normal((0.1, 0, 0), 0.22)
+    radii = radius_mm * np.exp(stretch - stretch.mean())
     lesion = _shape(canvas, patient, site, centre, radii) & room
     background = float(np.median(canvas.pet[lesion.box][lesion.cover >= 0.5 * lesion.cover.max()]))
     hu: float | None = canvas.uniform(22, 50) + canvas.uniform(20, 60) * patient.contrast
