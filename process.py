@@ -2,8 +2,11 @@
 
 import time
 
+from tta.memory import lasting_objects
+
 if __name__ == "__main__":
     started = time.monotonic()  # importing torch counts against the time limit too
-    from tta.challenge import main
+    with lasting_objects():
+        from tta.challenge import main
 
     main(started)

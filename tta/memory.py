@@ -1,7 +1,10 @@
-"""The C allocator."""
+"""Two places where a short run loses time to memory management."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BLOCK_BYTES = 2**28
@@ -14,3 +17,14 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BLOCK_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_TOTAL_BYTES)
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """For a program's imports. The collector would search torch's objects often, and again at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -130,6 +130,12 @@ def test_a_refusal_leaves_no_earlier_result_and_its_remedy_works(run, kind, mode
         assert_right(out, model)
 
 
+def test_a_dose_far_too_small_is_refused_with_the_values_used(run, tmp_path):
+    write_pet(tmp_path / "study", attributes={"RadionuclideTotalDose": 2})
+    assert re.match(f"error: The PET of {tmp_path / 'study'} .* 2 MBq.*Correct the dose", run("segment"))
+    assert run("segment", "--dose=350") is None
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_report_is_written_from_headers_that_an_anonymiser_garbled(run, tmp_path):
     garbled = {"PatientSex": "U", "StudyDate": "", "PatientBirthDate": "00000000", "StudyTime": "11:00:00"}

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pointwise import pointwise_model
 
-from tta.engine.placement import Placement
+from tta.engine.placement import Placement, box_around
 from tta.model.frozen import Interpolation
+from tta.scan.components import bounding_box
 
 orientations = (
     st.permutations(["LR", "AP", "SI"])
@@ -46,3 +47,14 @@ def test_window_around_one_voxel_is_small(orientation, transpose):
     marked, box = placement.above(volume, 0)
     assert marked.any()
     assert marked[box].numel() < marked.numel() / 15
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 6), st.integers(0, 8), st.integers(0, 4)), max_size=3),
+    st.integers(0, 2),
+)
+def test_the_box_around_a_tensor_is_that_of_its_array(points, margin):
+    mask = torch.zeros(7, 9, 5, dtype=torch.bool)
+    for point in points:
+        mask[point] = True
+    assert box_around(mask, margin=margin) == bounding_box(mask.numpy(), margin=margin)

@@ -8,6 +8,7 @@ import typer
 
 from tta.cli import dicom_options, options
 from tta.console import progress_bar
+from tta.memory import lasting_objects
 
 
 def segment(
@@ -38,10 +39,11 @@ def segment(
 ) -> None:
     """Segment the tumours in one PET/CT."""
     started = time.monotonic()
-    from tta.engine.segmenter import Segmenter
-    from tta.report.folder import clear_report
-    from tta.scan.dicom.records import Overrides
-    from tta.scan.images import clear_output
+    with lasting_objects():
+        from tta.engine.segmenter import Segmenter
+        from tta.report.folder import clear_report
+        from tta.scan.dicom.records import Overrides
+        from tta.scan.images import clear_output
 
     clear_output(output, inputs=(ct, pet))  # also when it is the model that is refused
     if report:

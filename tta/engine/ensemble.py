@@ -34,6 +34,12 @@ class Ensemble:
     def __len__(self) -> int:
         return len(self.model.networks)
 
+    def warm_up(self) -> None:
+        """A GPU's first batch takes seconds, in which it loads libraries and compiles kernels."""
+        if self.device.type == "cuda" and not self._networks:
+            recipe = self.model.recipe
+            self(0, torch.zeros(self.batch_size, len(recipe.channels), *recipe.patch, device=self.device))
+
     def __call__(self, fold: int, tiles: Tensor) -> Tensor:
         """The float32 scores of a batch of tiles."""
         if self.device.type == "cuda":

@@ -28,6 +28,14 @@ def voxels_of(image: sitk.Image) -> Tensor:
     return torch.from_numpy(sitk.GetArrayViewFromImage(image))
 
 
+def box_around(mask: Tensor, *, margin: int = 0) -> Box:
+    """The `bounding_box` of a mask, of which only three lines leave the device."""
+    voxels = mask.view(torch.uint8)  # torch's `any` is ten times slower on a CPU
+    plane = voxels.amax(0)
+    lines = voxels.amax((1, 2)), plane.amax(1), plane.amax(0)
+    return tuple(bounding_box(line.cpu().numpy(), margin=margin)[0] for line in lines)
+
+
 @dataclass(frozen=True)
 class Placement:
     """Crop, reorder and flip the axes, then resample."""
@@ -72,7 +80,7 @@ class Placement:
     def above(self, volume: Tensor, level: float) -> tuple[Tensor, Box]:
         """`restored(volume) > level` and a box that holds all of it. Nothing outside the box is resampled."""
         interpolation, window = self.recipe.output_interpolation, []
-        source = bounding_box((volume > level).cpu().numpy(), margin=1)
+        source = box_around(volume > level, margin=1)
         for span, old, new in zip(source, self.shape, self._cropped_shape, strict=True):
             window.append(slice(span.start * new // old, min(math.ceil(span.stop * new / old), new)))
         if max(interpolation.order, interpolation.order_z) > 1:  # a cubic can overshoot anywhere

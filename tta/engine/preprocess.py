@@ -3,17 +3,15 @@
 import math
 from dataclasses import dataclass, field
 
-import SimpleITK as sitk
 import torch
 from torch import Tensor
 
-from tta.engine.placement import Placement, voxels_of
+from tta.engine.placement import Placement, box_around, voxels_of
 from tta.errors import InputError
 from tta.modality import Modality
 from tta.model.frozen import Crop, Interpolation, Recipe
 from tta.model.normalisation import Normalisation
 from tta.scan.clicks import Clicks, Index
-from tta.scan.components import bounding_box
 from tta.scan.pair import Scan
 from tta.views.view import View
 
@@ -28,21 +26,22 @@ class Prepared:
     placement: Placement
     normalisations: tuple[Normalisation, ...]
     scan: Scan
+    images: dict[Modality, Tensor]
+    """The scan's own voxels, on the device. Never write to them."""
     clicks: Clicks
     outside: Tensor | None
     """Where masked normalisation sets the input to 0."""
     _physical: dict[Modality, Tensor] = field(default_factory=dict)
 
-    def to_model_grid(self, image: sitk.Image, order: int = 1) -> Tensor:
-        """Bring an image on the scan's grid, such as a label, to the network's grid."""
-        aligned = self.placement.aligned(voxels_of(image).to(self.data.device, torch.float32, copy=True))
-        return self.placement.resampled(aligned, Interpolation(order=order))
+    def to_model_grid(self, voxels: Tensor) -> Tensor:
+        """Bring a volume on the scan's grid, such as a label, to the network's grid. It may be no copy."""
+        aligned = self.placement.aligned(voxels.to(self.data.device, torch.float32))
+        return self.placement.resampled(aligned, Interpolation(order=1))
 
     def physical(self, modality: Modality) -> Tensor:
         """HU or SUV on the network's grid, before any clipping."""
         if modality not in self._physical:
-            image = self.scan.ct if modality is Modality.CT else self.scan.pet
-            aligned = self.placement.aligned(voxels_of(image).to(self.data.device, copy=True))
+            aligned = self.placement.aligned(self.images[modality])
             self._physical[modality] = self.placement.resampled(
                 aligned, self.placement.recipe.input_interpolation
             )
@@ -68,25 +67,21 @@ def prepare(scan: Scan, recipe: Recipe, device: torch.device, clicks: Clicks = N
         points = clicks.tumour if modality is Modality.TUMOUR_CLICKS else clicks.background
         return click_map(points, scan.pet.GetSize()[::-1], recipe.click_sigma, device)
 
-    pair = {Modality.CT: scan.ct, Modality.PET: scan.pet}
-    images = {
-        c.modality: voxels_of(pair[c.modality]).to(device) for c in recipe.channels if c.modality in pair
-    }
+    images = {Modality.CT: voxels_of(scan.ct).to(device), Modality.PET: voxels_of(scan.pet).to(device)}
     foreground = torch.zeros(scan.pet.GetSize()[::-1], dtype=torch.bool, device=device)
     for channel in recipe.channels:
         if recipe.crop is Crop.NON_ZERO:
             foreground |= source(channel.modality) != 0
         elif channel.modality is Modality.CT:
             foreground |= channel.normalisation(source(Modality.CT)) > 0
-    inside = foreground.cpu().numpy()
-    placement = Placement(scan.pet, bounding_box(inside if inside.any() else ~inside), recipe)
+    placement = Placement(scan.pet, box_around(foreground if foreground.any() else ~foreground), recipe)
     _check_size(placement.shape)
 
     outside = resampled_outside = None
     if any(channel.normalisation.masked for channel in recipe.channels):
         outside = ~_without_holes(placement.aligned(foreground))
         resampled_outside = placement.resampled(outside.float(), Interpolation(order=1)) > 0.5
-    del foreground, inside
+    del foreground
 
     data = torch.empty(len(recipe.channels), *placement.shape, device=device)
     normalisations = []
@@ -99,7 +94,7 @@ def prepare(scan: Scan, recipe: Recipe, device: torch.device, clicks: Clicks = N
         del counted
         volume = _normalised(volume, normalisations[-1], outside)
         data[index] = placement.resampled(volume, recipe.input_interpolation)
-    return Prepared(data, placement, tuple(normalisations), scan, clicks, resampled_outside)
+    return Prepared(data, placement, tuple(normalisations), scan, images, clicks, resampled_outside)
 
 
 def click_map(

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -133,7 +134,10 @@ class Segmenter:
             clear_output(Path(output), inputs=(ct, pet))
         if isinstance(clicks, str | Path):
             clicks = read_clicks(Path(clicks))
-        scan = load_scan(ct, pet, overrides=overrides)
+        with ThreadPoolExecutor(1) as reader, torch.inference_mode():
+            reading = reader.submit(load_scan, ct, pet, overrides=overrides)
+            self._ensemble.warm_up()
+            scan = reading.result()
         watch.lap("read")
         result = self.predict(scan, clicks=clicks, maps=maps, progress=progress, watch=watch)
         if output is not None:

@@ -16,6 +16,7 @@ from tta.engine.fusion import Prediction
 from tta.engine.preprocess import Prepared
 from tta.engine.scores import margin_at, margin_of
 from tta.engine.tiles import Tile, Tiling
+from tta.modality import Modality
 from tta.views.view import PLAIN, View
 from tta.views.warp import Warp
 
@@ -164,8 +165,9 @@ class Sweep:
 
     def _body(self) -> Tensor:
         """Never empty: in a scan with little uptake, the limit is a share of its maximum."""
-        suv = self._prepared.to_model_grid(self._prepared.scan.pet)
-        return suv >= min(BODY_SUV, _FAINT_SCAN_SHARE * float(suv.clamp_(min=0).max()))
+        suv = self._prepared.to_model_grid(self._prepared.images[Modality.PET])
+        peak = float(suv.max())
+        return suv >= min(BODY_SUV, _FAINT_SCAN_SHARE * peak, peak)
 
     def _clicked(self) -> Tensor:
         """The voxels under tumour clicks."""

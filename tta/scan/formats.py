@@ -16,6 +16,7 @@ from isal import igzip, isal_zlib
 from tta.files import require_file
 from tta.scan.grid import check_direction, check_size
 
+_CHUNK_BYTES = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
 _NIFTI_UNIT_MM = {"meter": 1000.0, "micron": 0.001}
@@ -42,7 +43,7 @@ def read_nifti(path: Path) -> sitk.Image:
 
         dtype = header.get_data_dtype()
         stream.seek(max(header.get_data_offset(), header.single_vox_offset))
-        voxels = _voxels(stream.read(math.prod(size) * dtype.itemsize), dtype, size)
+        voxels = _voxels(_read_exactly(stream, math.prod(size) * dtype.itemsize), dtype, size)
         stream.read(1)  # reaching the end makes gzip verify its checksum
 
     slope, intercept = header.get_slope_inter()
@@ -88,7 +89,17 @@ def read_nrrd(path: Path) -> sitk.Image:
 def inflated_size(file: IO[bytes]) -> int:
     """Read a gzip stream to its end, which verifies its checksum, without keeping it."""
     stream = igzip.IGzipFile(fileobj=file)
-    return sum(map(len, iter(lambda: stream.read(2**20), b"")))
+    return sum(map(len, iter(lambda: stream.read(_CHUNK_BYTES), b"")))
+
+
+def _read_exactly(stream: Any, length: int) -> memoryview:
+    """Into numpy's memory, whose huge pages take far fewer faults than those of one large `bytes`."""
+    data = np.empty(length, np.uint8).data
+    for start in range(0, length, _CHUNK_BYTES):
+        chunk = data[start : start + _CHUNK_BYTES]
+        if stream.readinto(chunk) < len(chunk):
+            raise EOFError
+    return data
 
 
 def _check_nrrd_checksum(path: Path) -> None:

@@ -39,22 +39,26 @@ def load_scan(
 
     `alias` is what messages call a DICOM folder, whose path may name the patient.
     """
+    ct_name, pet_name = _name(ct, "CT", alias), _name(pet, "PET", alias)
     ct, pet, dicom = _read_folders(ct, pet, overrides, alias)
-    ct_name = "The CT" if isinstance(ct, sitk.Image) else ct
-    pet_name = "The PET" if isinstance(pet, sitk.Image) else pet
     with ThreadPoolExecutor(2) as pool:  # inflating is most of the work, and releases the GIL
-        ct_image, pet_image = pool.map(_load, (ct, pet), (ct_name, pet_name), (values.AIR_HU, 0.0))
+        loading = pool.submit(_load_ct, ct, ct_name), pool.submit(_load, pet, pet_name, 0.0)
+        ct_image, pet_image = (image.result() for image in loading)
     values.check_modalities(_voxels(ct_image), _voxels(pet_image), ct_name, pet_name)
 
-    if _voxels(ct_image).min() < values.PADDING_HU:
-        ct_image = sitk.Threshold(ct_image, values.PADDING_HU, np.finfo("f4").max.item(), values.AIR_HU)
     if same_grid(ct_image, pet_image):
         ct_image.CopyInformation(pet_image)
     else:
         _check_overlap(ct_image, pet_image, ct_name, pet_name)
         ct_image = sitk.Resample(ct_image, pet_image, defaultPixelValue=values.AIR_HU)
-    values.check_suv(_voxels(ct_image), _voxels(pet_image), pet_name)
+    values.check_suv(_voxels(ct_image), _voxels(pet_image), pet_name, dicom.conversion if dicom else None)
     return Scan(ct_image, pet_image, dicom)
+
+
+def _name(source: ImageSource, modality: str, alias: str | None) -> object:
+    if isinstance(source, sitk.Image):
+        return f"The {modality}"
+    return f"The {modality} of {alias or source}" if Path(source).is_dir() else source
 
 
 def _read_folders(
@@ -96,6 +100,13 @@ def _load(source: ImageSource, name: object, background: float) -> sitk.Image:
     voxels = _voxels(image)
     mended = values.mended(voxels, name, background=background)
     return image if mended is voxels else on_grid_of(image, mended)
+
+
+def _load_ct(source: ImageSource, name: object) -> sitk.Image:
+    ct = _load(source, name, values.AIR_HU)
+    if _voxels(ct).min() >= values.PADDING_HU:
+        return ct
+    return sitk.Threshold(ct, values.PADDING_HU, np.finfo("f4").max.item(), values.AIR_HU)
 
 
 def _check_overlap(ct: sitk.Image, pet: sitk.Image, ct_name: object, pet_name: object) -> None:

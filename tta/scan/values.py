@@ -7,6 +7,7 @@ import logging
 import numpy as np
 
 from tta.errors import InputError
+from tta.scan.dicom.records import Conversion
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def mended(voxels: np.ndarray, name: object, *, background: float) -> np.ndarray
 def check_modalities(ct: np.ndarray, pet: np.ndarray, ct_name: object, pet_name: object) -> None:
     if np.array_equal(sample(ct), sample(pet)) and np.array_equal(ct, pet):
         raise InputError(f"{ct_name} and {pet_name} are the same image. Give one CT and one PET.")
-    if not (pet > 0).any():
+    if not (sample(pet) > 0).any() and not (pet > 0).any():
         raise InputError(f"{pet_name} holds no uptake at all. Give the PET, in SUV.")
     ct, pet = sample(ct), sample(pet)
     if _is_hounsfield(pet) and not _is_hounsfield(ct):
@@ -71,14 +72,16 @@ def check_modalities(ct: np.ndarray, pet: np.ndarray, ct_name: object, pet_name:
         )
 
 
-def check_suv(ct: np.ndarray, pet: np.ndarray, pet_name: object) -> None:
-    """Takes both on one grid."""
+def check_suv(ct: np.ndarray, pet: np.ndarray, pet_name: object, conversion: Conversion | None) -> None:
+    """Takes both on one grid, and the `conversion` of a PET that came from DICOM."""
     ct, pet = sample(ct), sample(pet)
     tissue = pet[(ct > -200) & (pet > 0)]
     if tissue.size and np.quantile(tissue, 0.25) > MAX_TISSUE_SUV:
+        fault = f"{pet_name} is not in SUV: its median in tissue is {np.median(tissue):,.0f}"
+        if conversion:
+            raise InputError(f"{fault} after conversion ({conversion}). Correct the dose or the weight.")
         raise InputError(
-            f"{pet_name} is not in SUV: its median in tissue is {np.median(tissue):,.0f}, "
-            "as in Bq/mL or counts. Give its DICOM series, or convert that with `autopet-tta suv`."
+            f"{fault}, as in Bq/mL or counts. Give its DICOM series, or convert that with `autopet-tta suv`."
         )
 
 

@@ -14,3 +14,11 @@ def test_a_small_error_in_a_large_patch_costs_much():
     assert loss(larger, larger) < 0.01
     assert loss(node, nothing) > loss(node, node) + 0.5
     assert loss(nothing, larger) > loss(nothing, node) + 0.5 > loss(nothing, nothing) + 1
+
+
+def test_a_mass_that_is_missed_outright_still_pulls_hard():
+    label = torch.zeros(1, 48, 48, 48)
+    label[0, :20, :20, :20] = 1
+    margin = torch.full_like(label, -30, requires_grad=True)
+    lesion_loss(margin, label).backward()
+    assert margin.grad.sum() < -0.4

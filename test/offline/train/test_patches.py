@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from tta.engine.device import choose_device
 from tta.engine.tiles import Tiling
 from tta.model.proxy import Proxy
 from tta.offline.train.cache import Volume
@@ -16,11 +17,11 @@ def volume(shape, corner):
     """A bright box that is labelled, and points at it."""
     voxels = np.zeros((3, *shape), np.float16)
     voxels[1:, *(slice(start, start + side) for start, side in zip(corner, (5, 7, 9), strict=True))] = 1
-    return Volume(torch.from_numpy(voxels), np.argwhere(voxels[2]), np.empty((0, 3), int))
+    return Volume(torch.from_numpy(voxels).to(choose_device()), np.argwhere(voxels[2]), np.empty((0, 3), int))
 
 
 def patches(cut, source, recipe=RECIPE):
-    return torch.stack([cut(source, recipe, np.random.default_rng(seed)) for seed in range(40)])
+    return torch.stack([cut(source, recipe, np.random.default_rng(seed)) for seed in range(40)]).cpu()
 
 
 @pytest.mark.parametrize("cut", [plain_patch, paper_patch, wide_patch])
@@ -44,3 +45,10 @@ def test_only_the_axes_that_the_model_allows_are_mirrored():
     batch = patches(wide_patch, volume((32, 32, 32), (4, 4, 4)), replace(RECIPE, mirror_axes=(2,)))
     high = torch.stack([label.nonzero().float().mean(0) > 18 for label in batch[:, 2] if label.any()])
     assert high.any(0).tolist() == [False, False, True]
+
+
+def test_cutting_patches_leaves_the_volume_alone_and_follows_the_seed():
+    source = volume((32, 32, 32), (4, 4, 4))
+    before = source.voxels.clone()
+    assert torch.equal(patches(wide_patch, source), patches(wide_patch, source))
+    assert torch.equal(source.voxels, before)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tta.engine.placement import voxels_of
 from tta.engine.preprocess import prepare
 from tta.files import atomic, require_file
 from tta.modality import Modality
@@ -62,7 +63,7 @@ class Cache:
     def _prepare(self, case: Case) -> Volume:
         scan, label = load_labelled(case)
         prepared = prepare(scan, self.recipe, torch.device("cpu"))
-        lesions = prepared.to_model_grid(label) >= 0.5
+        lesions = prepared.to_model_grid(voxels_of(label)) >= 0.5
         # Noise crosses the limit in countless specks. What fools a model lies well above it.
         allure = (prepared.physical(Modality.PET) - _HOT_SUV).clamp(0, _HOT_SUV).square() * ~lesions
         limit = torch.finfo(torch.float16).max
