@@ -18,9 +18,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import scans
 import SimpleITK as sitk
 
-AUTOPET_GRID = (400, 400, 326), (2.036, 2.036, 3.0)
+PET_GRID = (400, 400, 326), (2.036, 2.036, 3.0)
 CT_GRID = (512, 512, 326), (1.367, 1.367, 3.0)
 
 
@@ -54,23 +55,15 @@ def write_study(data: Path, folder: Path) -> Path:
     with tarfile.open(data / "dicom/patients.tar.xz") as archive:
         archive.extractall(folder / "real", filter="data")
     series = (
-        ("PET", "SUV", "STS_001-wholebody-PET", AUTOPET_GRID, 4000),
+        ("PET", "SUV", "STS_001-wholebody-PET", PET_GRID, 4000),
         ("CT", "CTres", "STS_002/CT", CT_GRID, 1),
     )
     for name, source, template, (size, spacing), per_unit in series:
         image = sitk.ReadImage(data / f"wholebody/ACRIN-016/{source}.nii.gz", sitk.sitkFloat32)
-        origin = np.array(image.TransformContinuousIndexToPhysicalPoint([n / 2 for n in image.GetSize()]))
-        origin -= np.multiply(size, spacing) / 2
-        outside = -1024 if name == "CT" else 0
-        image = sitk.Resample(
-            image, size, sitk.Transform(), sitk.sitkLinear, origin, spacing, image.GetDirection(), outside
-        )
+        image = scans.regridded(image, (size, spacing), -1024 if name == "CT" else 0)
         header = pydicom.dcmread(min((folder / "real" / template).iterdir()))
-        header.PatientID, header.FrameOfReferenceUID, header.PixelSpacing = (
-            "benchmark",
-            "1.2.3",
-            list(spacing[:2]),
-        )
+        header.PatientID, header.FrameOfReferenceUID = "benchmark", "1.2.3"
+        header.PixelSpacing = list(spacing[:2])
         (folder / "study" / name).mkdir(parents=True)
         for index, plane in enumerate(sitk.GetArrayViewFromImage(image) * per_unit):
             header.RescaleSlope = 1 if name == "CT" else f"{max(plane.max(), 1) / 32000:.6g}"
