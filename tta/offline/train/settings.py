@@ -8,7 +8,7 @@ class Augmentation(StrEnum):
     PAPER = "paper"
     """Rare flips and quarter turns, and a shift of intensity."""
     WIDE = "wide"
-    """Mirroring, rotation, zoom, bending, another scanner's look, and fields of view smaller than the patch."""
+    """Mirroring, rotation, zoom, bending, another scanner's look, and cropped fields of view."""
 
 
 @dataclass(frozen=True, kw_only=True)
