@@ -8,13 +8,17 @@ from tta.offline.train.trainee import ready_to_train
 NO_SCALING = torch.GradScaler("cpu", enabled=False)
 
 
-def stepped(*, muon, poison=1.0):
+def stepped(*, muon, poison=1.0, stored=None):
     """The change of a hidden kernel, as a matrix, when one direction dominates its gradient."""
     torch.manual_seed(0)
     network = ready_to_train(nn.Sequential(nn.Conv3d(2, 8, 1), nn.Conv3d(8, 6, 3)), torch.device("cpu"))
     kernel = network[1].weight
     before, pull = kernel.detach().clone(), 1 + 0.2 * torch.randn(kernel.shape)
     optimiser = Optimiser(network, muon=muon, weight_decay=0)
+    if stored:
+        states = optimiser.states()
+        states[-1]["param_groups"][0] |= stored
+        optimiser.load(states)
     optimiser.step((kernel * pull).sum() * poison, NO_SCALING, learning_rate=0.01, max_norm=2)
     return (kernel.detach() - before).flatten(1)
 
@@ -29,3 +33,8 @@ def test_muon_moves_the_kernel_itself_and_in_every_direction():
 def test_a_gradient_that_overflowed_is_ignored(muon):
     weight_decay_alone = 0.05 * stepped(muon=muon).norm()
     assert stepped(muon=muon, poison=torch.inf).norm() < weight_decay_alone
+
+
+def test_a_run_stored_with_another_scale_of_muon_resumes_on_this_one():
+    release_0_2 = {"adjust_lr_fn": "match_rms_adamw", "weight_decay": 0.05}
+    assert torch.equal(stepped(muon=True, stored=release_0_2), stepped(muon=True))

@@ -4,6 +4,7 @@ Each patch follows from the seed and its own place in the stream. A run therefor
 however often it is resumed, and however many processes share it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -20,8 +21,8 @@ from tta.scan.datasets import Case
 
 _AUGMENTED = {Augmentation.PAPER: paper_patch, Augmentation.WIDE: wide_patch}
 _LOADERS_PER_GPU = 6
-_STEP_BYTES = 16 * 2**30
-"""GPU memory that the cases must leave free."""
+_STEP_BYTES, _STEP_BYTES_PER_VOXEL = 16 * 2**30, 3 * 2**10
+"""The GPU memory that a step may need: the least, and a generous bound for large batches."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,9 @@ class Batches(Dataset[Tensor]):
     def move_to_gpu(self, size: int) -> None:
         """Keep the cases on the GPU to cut the patches there, if their `size` in bytes leaves room."""
         device = self.ranks.device
-        if device.type != "cuda" or size + _STEP_BYTES > torch.cuda.mem_get_info(device)[0]:
+        voxels = self.settings.batch // self.ranks.count * math.prod(self.cache.recipe.patch)
+        step = max(_STEP_BYTES, _STEP_BYTES_PER_VOXEL * voxels)
+        if device.type != "cuda" or size + step > torch.cuda.mem_get_info(device)[0]:
             return
         for case in (*self.training, *self.simulated, *self.validation):
             volume = self.cache.load(case)

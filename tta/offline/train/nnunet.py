@@ -22,8 +22,7 @@ from tta.model.v2 import DATASET, Checkpoint, load_v2
 from tta.offline.train.trainee import TUMOUR_PRIOR_LOG_ODDS, Trainee, save_weights
 
 _STRIDE = 16
-_WIDTHS = (0.5, 1, 4, 8, 12)
-_DEPTHS = {"n_conv_per_stage": [1, 2, 3, 3, 2], "n_conv_per_stage_decoder": [2, 2, 1, 1]}
+_WIDTHS = (0.5, 1, 3, 6, 10)
 _STOCK_TRAINER, _BATCH_NORM_TRAINER = "nnUNetTrainer", "nnUNetTrainerBN"
 
 
@@ -88,8 +87,9 @@ class NnunetTrainee(Trainee):
         configuration = design.plans["configurations"][design.configuration]
         configuration |= {"patch_size": recipe.patch, "spacing": recipe.spacing}
         architecture = configuration["architecture"]
-        features = [max(4, round(width * factor)) for factor in _WIDTHS]
-        architecture["arch_kwargs"] |= {"features_per_stage": features, **_DEPTHS}
+        architecture["arch_kwargs"]["features_per_stage"] = [
+            max(4, round(width * factor)) for factor in _WIDTHS
+        ]
         torch.manual_seed(seed)
         network = get_network_from_plans(
             architecture["network_class_name"],

@@ -47,8 +47,9 @@ class Optimiser:
         return [part.state_dict() for part in self._parts]
 
     def load(self, states: list[dict[str, Any]]) -> None:
+        """Only the momenta: stored settings may be on another scale than `step`'s learning rate."""
         for part, state in zip(self._parts, states, strict=True):
-            part.load_state_dict(state)
+            part.load_state_dict(part.state_dict() | {"state": state["state"]})
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
