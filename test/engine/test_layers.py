@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 import torch
 from tiny_models import write_v2
+from torch import nn
 from torch.nn import functional
 
 from tta.engine import layers
+from tta.engine.device import fast_dtype
 from tta.model.loading import load_model
 
 CPU = torch.device("cpu")
@@ -88,3 +90,21 @@ def test_tuned_network_is_the_same_function(tmp_path, residual):
         fast(x.to(memory_format=torch.channels_last_3d)), network(x), atol=1e-3, rtol=0
     )
     assert not any(isinstance(layer, torch.nn.InstanceNorm3d) for layer in fast.modules())
+
+
+@pytest.mark.parametrize("dtype", sorted({torch.float32, fast_dtype(CPU)}, key=str))
+def test_tuned_convolutions_of_every_geometry_are_the_same_function(dtype):
+    torch.manual_seed(0)
+    network = nn.Sequential(
+        nn.Conv3d(2, 6, (1, 3, 3), (1, 2, 2), (0, 1, 1)),
+        nn.LeakyReLU(0.2),
+        nn.ConvTranspose3d(6, 5, (1, 2, 3), (1, 2, 3)),
+        nn.ConvTranspose3d(5, 4, 2, 2, bias=False),
+        nn.ConvTranspose3d(4, 4, 3, 2, 1, 1),
+        nn.Conv3d(4, 2, 1, bias=False),
+    ).requires_grad_(False)
+    fast = layers.tuned(network, CPU, dtype)
+    for size in (3, 8, 6), (5, 4, 10):
+        x = 30 * torch.randn(2, 2, *size)
+        error = (fast(x.to(dtype)) - network(x)).norm() / network(x).norm()
+        assert error < (1e-5 if dtype == torch.float32 else 0.02)

@@ -1,4 +1,4 @@
-"""A network rewritten for inference: channels-last throughout, with each norm fused to its activation."""
+"""A network rewritten for inference: channels-last throughout, with activations fused to the layer before."""
 
 import copy
 import itertools
@@ -11,6 +11,8 @@ from typing import TypeGuard
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from tta.engine.cpu_layers import BlockUpsampling, OneDnnConv
 
 logger = logging.getLogger(__name__)
 
@@ -25,23 +27,29 @@ _ROW_ELEMENTS = 1024
 def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
     """A copy to run under autocast. Only convolutions are cast: a norm's variance can overflow float16."""
     network = copy.deepcopy(network).requires_grad_(False).to(device)
+    one_dnn = device.type == "cpu" and dtype != torch.float16 and torch.backends.mkldnn.is_available()
+
+    def goes_to_one_dnn(layer: nn.Module) -> TypeGuard[nn.Conv3d]:
+        return one_dnn and isinstance(layer, nn.Conv3d) and layer.padding_mode == "zeros"
+
     slopes: dict[nn.Module, float] = {}
     for chain in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
         for index, (layer, following) in enumerate(itertools.pairwise(list(chain))):
             if isinstance(layer, nn.Conv3d) and _is_instance_norm(following):
                 layer.bias = None  # the norm would subtract it again
-            if _is_instance_norm(layer) and isinstance(following, nn.LeakyReLU):
+            if (_is_instance_norm(layer) or goes_to_one_dnn(layer)) and isinstance(following, nn.LeakyReLU):
                 slopes[layer], chain[index + 1] = following.negative_slope, nn.Identity()
 
-    one_dnn = device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available()
     for parent in list(network.modules()):
         for name, layer in list(parent.named_children()):
             if _is_instance_norm(layer):
                 setattr(parent, name, FusedNorm(layer, slopes.get(layer, 1.0), device))
             if isinstance(layer, nn.Conv3d | nn.ConvTranspose3d):
                 layer.to(dtype=dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-            if one_dnn and isinstance(layer, nn.Conv3d) and layer.padding_mode == "zeros":
-                setattr(parent, name, OneDnnConv(layer))
+            if goes_to_one_dnn(layer):
+                setattr(parent, name, OneDnnConv(layer, slopes.get(layer, 1.0)))
+            if one_dnn and isinstance(layer, nn.ConvTranspose3d) and BlockUpsampling.suits(layer):
+                setattr(parent, name, BlockUpsampling(layer))
     return network
 
 
@@ -60,20 +68,6 @@ class FusedNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.normalise(x, self.gain, self.bias, self.eps, self.slope)
-
-
-class OneDnnConv(nn.Module):
-    """For one small float32 input, torch chooses a convolution several times slower than oneDNN's."""
-
-    def __init__(self, conv: nn.Conv3d) -> None:
-        super().__init__()
-        self.conv = conv
-
-    def forward(self, x: Tensor) -> Tensor:
-        conv = self.conv
-        return torch.ops.aten.mkldnn_convolution(
-            x, conv.weight, conv.bias, conv.padding, conv.stride, conv.dilation, conv.groups
-        )
 
 
 def portable_normalise(x: Tensor, gain: Tensor, bias: Tensor, eps: float, slope: float) -> Tensor:
