@@ -42,6 +42,9 @@ def train(
     patch: Annotated[
         int | None, Option(min=32, max=256, help="The side of a patch in voxels. [default: 96; nnunet: 64]")
     ] = None,
+    early_patch: Annotated[
+        int | None, Option(min=32, help="For a new nnunet: a smaller side, for the first 80% of iterations.")
+    ] = None,
     width: Annotated[
         int | None, Option(min=2, max=192, help="Scales the number of features. [default: 16; swin: 24]")
     ] = None,
@@ -84,6 +87,9 @@ def train(
         )
     if not start_from and (fold or orientation or channels):
         raise InputError("--fold, --orientation and --channels describe the --start-from model. Give one.")
+    patch, width = patch or _PATCH[kind], width or _WIDTH[kind]
+    if early_patch and (not nnunet or start_from or early_patch >= patch):
+        raise InputError(f"--early-patch is for a new nnunet, and must be smaller than its patch of {patch}.")
     if learning_rate is None:
         learning_rate = 2e-3 if nnunet and not start_from else Settings.learning_rate
     settings = Settings(
@@ -97,6 +103,7 @@ def train(
         validation_patches=validation_patches,
         mixed_precision=mixed_precision,
         seed=seed,
+        early_patch=early_patch,
     )
 
     from tta.engine.ranks import joined
@@ -105,14 +112,15 @@ def train(
     from tta.offline.train.proxy import ProxyTrainee
     from tta.offline.train.trainee import Trainee
 
-    patch, width = patch or _PATCH[kind], width or _WIDTH[kind]
     trainee: Trainee
     if start_from:
         trainee = NnunetTrainee.starting_from(
             start_from, fold=fold, orientation=orientation, channels=channels
         )
     elif nnunet:
-        trainee = NnunetTrainee.new(patch=patch, width=width, spacing=spacing or _BUNDLED_SPACING, seed=seed)
+        trainee = NnunetTrainee.new(
+            patch=patch, width=width, spacing=spacing or _BUNDLED_SPACING, seed=seed, early_patch=early_patch
+        )
     else:
         spacing = spacing or _AUTOPET_SPACING
         trainee = ProxyTrainee(

@@ -1,5 +1,7 @@
 """Convolutions as a CPU runs them fastest."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -26,23 +28,21 @@ class OneDnnConv(nn.Module):
         )
 
 
-class BlockUpsampling(nn.Module):
+class BlockUpsampling(nn.ConvTranspose3d):
     """A transposed convolution whose kernels do not overlap is one matrix product, and a shuffle."""
 
-    def __init__(self, conv: nn.ConvTranspose3d) -> None:
-        super().__init__()
-        self._block = conv.kernel_size
-        self._weight = conv.weight.data.movedim(1, -1).flatten(1).T.contiguous()
-        self._bias = None if conv.bias is None else conv.bias.data.repeat(len(self._weight) // len(conv.bias))
-
     @staticmethod
-    def suits(conv: nn.ConvTranspose3d) -> bool:
-        plain = conv.groups == 1 and set(conv.dilation) == {1}
-        return plain and conv.kernel_size == conv.stride and not any((*conv.padding, *conv.output_padding))
-
-    def forward(self, x: Tensor) -> Tensor:
-        blocks = functional.linear(x.movedim(1, -1), self._weight, self._bias).unflatten(
-            -1, (*self._block, -1)
+    def suits(layer: nn.Module) -> bool:
+        return (
+            type(layer) is nn.ConvTranspose3d
+            and layer.kernel_size == layer.stride
+            and {layer.groups, *layer.dilation} == {1}
+            and not any((*layer.padding, *layer.output_padding))
         )
-        size = (side * factor for side, factor in zip(x.shape[2:], self._block, strict=True))
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        weight = self.weight.movedim(1, -1).flatten(1).T
+        bias = None if self.bias is None else self.bias.repeat(math.prod(self.stride))
+        blocks = functional.linear(x.movedim(1, -1), weight, bias).unflatten(-1, (*self.stride, -1))
+        size = (side * factor for side, factor in zip(x.shape[2:], self.stride, strict=True))
         return blocks.permute(0, 1, 4, 2, 5, 3, 6, 7).reshape(len(x), *size, -1).movedim(-1, 1)

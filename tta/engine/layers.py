@@ -48,8 +48,8 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
                 layer.to(dtype=dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
             if goes_to_one_dnn(layer):
                 setattr(parent, name, OneDnnConv(layer, slopes.get(layer, 1.0)))
-            if one_dnn and isinstance(layer, nn.ConvTranspose3d) and BlockUpsampling.suits(layer):
-                setattr(parent, name, BlockUpsampling(layer))
+            if one_dnn and BlockUpsampling.suits(layer):
+                layer.__class__ = BlockUpsampling
     return network
 
 

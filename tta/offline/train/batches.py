@@ -53,13 +53,16 @@ class Batches(Dataset[Tensor]):
         return DataLoader(self, None, sampler=iterations, num_workers=loaders, pin_memory=loaders > 0)
 
     def __getitem__(self, iteration: int) -> Tensor:
-        patches = []
-        for place in self.ranks.share(range(self.settings.batch)):
+        recipe, count, patches = self.cache.recipe, self.settings.batch, []
+        if side := self.settings.early_patch_at(iteration):
+            count *= math.prod(recipe.patch) // side**3
+            recipe = replace(recipe, patch=(side,) * 3)
+        for place in self.ranks.share(range(count)):
             rng = np.random.default_rng((self.settings.seed, iteration, place))
             simulate = rng.random() < self.settings.simulated_share
             cases = (self.simulated if simulate else self.training) or self.training or self.simulated
             volume = self._load(cases[int(rng.integers(len(cases)))])
-            patches.append(_AUGMENTED[self.settings.augmentation](volume, self.cache.recipe, rng))
+            patches.append(_AUGMENTED[self.settings.augmentation](volume, recipe, rng))
         return torch.stack(patches)
 
     def for_validation(self) -> Iterator[Tensor]:

@@ -78,10 +78,13 @@ class NnunetTrainee(Trainee):
         )
 
     @classmethod
-    def new(cls, *, patch: int, width: int, spacing: Sequence[float], seed: int) -> Self:
+    def new(
+        cls, *, patch: int, width: int, spacing: Sequence[float], seed: int, early_patch: int | None = None
+    ) -> Self:
         """The bundled model's design at another size, with random weights. `spacing` is (x, y, z)."""
-        if patch % _STRIDE or patch < 2 * _STRIDE:
-            raise InputError(f"The patch must be a multiple of {_STRIDE} from {2 * _STRIDE}, not {patch}.")
+        for side in patch, early_patch or patch:
+            if side % _STRIDE or side < 2 * _STRIDE:
+                raise InputError(f"The patch must be a multiple of {_STRIDE} from {2 * _STRIDE}, not {side}.")
         design = cls.starting_from(BUNDLED / "nnunet")
         recipe = replace(design.recipe, patch=(patch,) * 3, spacing=tuple(map(float, spacing[::-1])))
         configuration = design.plans["configurations"][design.configuration]

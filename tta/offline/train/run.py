@@ -61,7 +61,7 @@ def train(
         validation=validation,
     )
     chosen.train = [case.name for case in training]
-    identity = hashlib.sha256(repr((trainee.identity, settings, chosen)).encode()).hexdigest()
+    identity = hashlib.sha256(f"({trainee.identity!r}, {settings.identity}, {chosen!r})".encode()).hexdigest()
     loop = Loop(trainee, batches, output, identity=identity)
     if ranks.leads:
         write_text(run / "split.json", chosen.model_dump_json(indent=2) + "\n")

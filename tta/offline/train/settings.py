@@ -1,7 +1,9 @@
 """How a network is trained. Light to import, as the command line shows these defaults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+_EARLY_SHARE = 0.8
 
 
 class Augmentation(StrEnum):
@@ -29,6 +31,17 @@ class Settings:
     validation_patches: int = 100
     mixed_precision: bool = True
     seed: int = 0
+    early_patch: int | None = field(default=None, repr=False)
+    """The side of the smaller patches that most iterations draw, for more lesions at the same cost."""
+
+    @property
+    def identity(self) -> str:
+        """What a run must share with the one that it resumes."""
+        return repr(self) + (f" early_patch={self.early_patch}" if self.early_patch else "")
+
+    def early_patch_at(self, iteration: int) -> int | None:
+        """The last iterations use whole patches, as segmenting does."""
+        return self.early_patch if iteration < _EARLY_SHARE * self.iterations else None
 
     def learning_rate_at(self, iteration: int) -> float:
         if not self.decay:

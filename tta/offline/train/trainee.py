@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tta.engine.cpu_layers import BlockUpsampling
 from tta.model.frozen import Recipe
 from tta.model.pickles import write_checkpoint
 
@@ -74,5 +75,7 @@ def ready_to_train(network: nn.Module, device: torch.device) -> nn.Module:
             layer.__class__ = _ChannelsLastNorm
         elif type(layer) is nn.Conv3d and device.type == "cpu":
             layer.__class__ = _CpuConv
+        elif BlockUpsampling.suits(layer) and device.type == "cpu":
+            layer.__class__ = BlockUpsampling
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     return network.requires_grad_(True).train()
