@@ -127,7 +127,9 @@ def network(bench: Bench) -> str:
     """`--exact`, from prepared input to fused logits."""
     (model, theirs), on_gpu = _published(bench), DEVICE.type == "cuda"
     data = theirs.preprocess(*theirs.read(bench.ct, bench.pet))
-    their_time = seconds(lambda: theirs.network(data), warm=on_gpu)
+    if on_gpu:  # all tiles have one shape, so the first warms it up
+        theirs.network(data[:, *map(slice, theirs.predictor.configuration_manager.patch_size)])
+    their_time = seconds(lambda: theirs.network(data))
     ours, scan = Segmenter(model, bench.options.coeffs, exact=True), load_scan(bench.ct, bench.pet)
     result = [ours.predict(scan) for _ in range(1 + on_gpu)][-1]
     return f"{ratio(their_time, result.seconds['scout'] + result.seconds['views'])}; {result.passes} passes"

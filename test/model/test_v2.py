@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
+from scipy.ndimage import gaussian_filter
 from tiny_models import dice, stock_v2, tiny_plans, tiny_scan, write_v2
 
 from tta import Segmenter
 from tta.errors import ModelError
 from tta.model.loading import load_model
 from tta.model.sidecar import Sidecar
+from tta.scan.clicks import Clicks
 from tta.scan.pair import Scan
 
 CHECKPOINT = "fold_0/checkpoint_final.pth"
@@ -248,3 +250,24 @@ def test_the_bundled_model_loads_without_the_slow_libraries():
     orientation, *modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert orientation == "LPS"
     assert not slow & set(modules)
+
+
+@pytest.mark.parametrize("sigma", [0, 3])
+def test_a_model_with_clicks_agrees_with_stock_on_the_baselines_click_maps(tmp_path, sigma):
+    write_v2(tmp_path, channels=("CT", "PET", "FG", "BG"))
+    Sidecar(orientation="LPS", click_sigma=sigma).write(tmp_path)
+    ct, pet = tiny_scan(spacing=(3.4, 3.3, 3.3))
+    clicks, images = Clicks(tumour=((5, 20, 11), (24, 1, 3)), background=((13, 9, 17),)), [ct, pet]
+    for points in clicks.tumour, clicks.background:
+        impulses = pet * 0
+        for point in points:
+            impulses[point] = 1
+        images.append(sitk.GetImageFromArray(gaussian_filter(sitk.GetArrayFromImage(impulses), sigma)))
+
+    expected = stock_v2(tmp_path, images, mirror=False)[1][1]
+    segmenter = Segmenter(tmp_path, "none", exact=True, device="cpu")
+    clicked, unclicked = (
+        sitk.GetArrayFromImage(segmenter.predict(Scan(ct, pet), given, maps=True).probability)
+        for given in (clicks, None)
+    )
+    assert np.quantile(abs(clicked - expected), 0.99) < 0.01 < np.quantile(abs(unclicked - expected), 0.9)

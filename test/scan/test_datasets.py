@@ -31,6 +31,11 @@ def test_studies_in_one_folder_belong_to_one_patient(tmp_path):
     assert [case.patient for case in cases] == ["site/a", "site/a", "site/b"]
 
 
+def test_a_disks_own_folders_hold_no_cases(tmp_path):
+    cases = studies(tmp_path, "a", "$RECYCLE.BIN/S-1-5-21/deleted", "lost+found/#12", "#recycle/deleted")
+    assert [case.name for case in cases] == ["a"]
+
+
 def test_a_flat_list_of_cases_is_a_list_of_patients(tmp_path):
     assert len({case.patient for case in studies(tmp_path, "all/a", "all/b")}) == 2
 

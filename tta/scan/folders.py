@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+_SYSTEM_FOLDERS = {"lost+found", "System Volume Information", "$RECYCLE.BIN", "#recycle", "@eaDir"}
+"""At the root of a disk or a share. They may not be read, or hold studies that were deleted."""
+
 
 def folders_under(root: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """`root` and every visible folder below it, through symbolic links but not round their loops."""
@@ -10,7 +13,7 @@ def folders_under(root: Path, ancestors: frozenset[Path] = frozenset()) -> Itera
         return
     yield root
     for child in sorted(root.iterdir()):
-        if not child.name.startswith(".") and child.is_dir():
+        if not child.name.startswith(".") and child.name not in _SYSTEM_FOLDERS and child.is_dir():
             yield from folders_under(child, ancestors | {real})
 
 

@@ -16,6 +16,7 @@ from tta.model.loading import load_model
 from tta.offline.simulate.dataset import simulate_dataset
 from tta.offline.train.cache import Cache
 from tta.offline.train.loop import Loop
+from tta.offline.train.settings import Settings
 from tta.scan.datasets import find_cases
 
 TINY = ["--patch", 32, "--width", 4, "--spacing", 10, 10, 10, "--validation-patches", 2, "--device", "cpu"]
@@ -124,6 +125,25 @@ def test_simulated_bodies_are_mixed_in_and_test_cases_are_never_read(heads, tmp_
     assert 24 <= names.count("body-9-0000") <= 37
 
 
+def test_early_patches_are_smaller_and_more_and_belong_to_the_run(heads, tmp_path, monkeypatch):
+    step, shapes = Loop._step, []
+    monkeypatch.setattr(Loop, "_step", lambda *given: shapes.append(given[2].shape) or step(*given))
+    options = ["--patch", 48, "--batch", 1, "--iterations", 5]
+    train("nnunet", heads, tmp_path, *options, "--early-patch", 32)
+    assert shapes == [(3, 3, 32, 32, 32)] * 4 + [(1, 3, 48, 48, 48)]
+    assert load_model(tmp_path).recipe.patch == (48, 48, 48)
+    with pytest.raises(InputError, match="other settings"):
+        train("nnunet", heads, tmp_path, *options)
+
+
+def test_the_default_settings_keep_the_identity_that_stored_runs_have():
+    assert Settings().identity == (
+        "Settings(iterations=30000, batch=2, learning_rate=0.0001, decay=False, weight_decay=1e-05, "
+        "augmentation=<Augmentation.PAPER: 'paper'>, simulated_share=0.5, validate_every=500, "
+        "validation_patches=100, mixed_precision=True, seed=0)"
+    )
+
+
 def test_a_diverged_run_leaves_no_model(heads, tmp_path, monkeypatch):
     monkeypatch.setattr("tta.offline.train.loop.lesion_loss", lambda margin, _: margin.sum() * torch.nan)
     with pytest.raises(InputError, match="diverged"):
@@ -142,6 +162,9 @@ def test_a_folder_in_use_is_left_alone(heads, tmp_path):
     [
         ("unet", ["--patch", 40], "multiple of 16"),
         ("nnunet", ["--patch", 40], "multiple of 16"),
+        ("nnunet", ["--patch", 64, "--early-patch", 40], "multiple of 16"),
+        ("nnunet", ["--early-patch", 32], "smaller than its patch"),
+        ("unet", ["--patch", 64, "--early-patch", 32], "for a new nnunet"),
         ("swin", ["--patch", 64], "multiple of 12"),
         ("nnunet", ["--start-from", "anything"], "fixes --patch"),
     ],
