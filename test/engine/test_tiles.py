@@ -44,3 +44,11 @@ def test_every_voxel_has_one_leading_tile(voxel):
     (leader,) = tiling.leading(voxels)
     assert shares[leader] > max(shares.values()) - 1e-6
     assert tiling.weighing_on(voxels, 0.05) == [tile for tile in tiling.all if shares[tile] > 0.05]
+
+
+@given(st.tuples(*[st.integers(1, 25)] * 3), st.integers(0, 99))
+def test_a_tile_weighs_on_voxels_by_its_largest_share(shape, seed):
+    tiling = Tiling(shape, PATCH, CPU)
+    voxels = torch.rand(shape, generator=torch.Generator().manual_seed(seed)) < 0.002
+    expected = [tile for tile in tiling.all if (tiling.share_of([tile])[voxels] > 0.03).any()]
+    assert tiling.weighing_on(voxels, 0.03) == expected

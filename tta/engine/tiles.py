@@ -74,14 +74,18 @@ class Tiling:
     def leading(self, voxels: Tensor) -> list[Tile]:
         """The tiles that have the largest share of one of the given voxels."""
         cells = itertools.product(*(line.cells for line in self._lines))
-        return self._where([voxels[cell].any() for cell in cells])
+        return self._where(torch.stack([voxels[cell].any() for cell in cells]))
 
     def weighing_on(self, voxels: Tensor, share: float) -> list[Tile]:
         """The tiles that have more than `share` of one of the given voxels."""
-        return self._where([(self._share(tile) * voxels[self._box(tile)]).max() > share for tile in self.all])
+        largest = voxels
+        for line in self._lines:  # the largest of a separable product is found one axis at a time
+            pairs = zip(line.spans, line.shares, strict=True)
+            largest = torch.stack([(largest[at] * row[at, None, None]).amax(0) for at, row in pairs], -1)
+        return self._where(largest > share)
 
-    def _where(self, flags: list[Tensor]) -> list[Tile]:
-        return list(itertools.compress(self.all, torch.stack(flags).tolist()))
+    def _where(self, flags: Tensor) -> list[Tile]:
+        return list(itertools.compress(self.all, flags.flatten().tolist()))
 
     def _box(self, tile: Tile) -> tuple[slice, ...]:
         return tuple(line.spans[index] for line, index in zip(self._lines, tile, strict=True))
