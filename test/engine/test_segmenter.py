@@ -42,9 +42,9 @@ def gain(factor):
 
 @pytest.fixture
 def second_a_pass(monkeypatch):
-    """A clock that only the network moves."""
+    """A clock that only the network moves, by a second for each tile of a batch."""
     ran, call = [], Ensemble.__call__
-    monkeypatch.setattr(Ensemble, "__call__", lambda *arguments: ran.append(1) or call(*arguments))
+    monkeypatch.setattr(Ensemble, "__call__", lambda *given: ran.extend(range(len(given[2]))) or call(*given))
     for module in sweep, stopwatch:
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: len(ran)))
 
@@ -99,7 +99,8 @@ def test_every_view_comes_back_to_its_place_and_skipping_changes_nothing(view):
 def test_views_are_fused_softly_by_weight():
     ct, pet = spotted_scan(SPOTS)
     coefficients = Coefficients.of({PLAIN: 3, gain(2): 1}, threshold=0.8, model="pointwise")
-    result = Segmenter(pointwise_model(), coefficients, exact=True).segment(ct, pet, maps=True)
+    in_float32 = Segmenter(pointwise_model(), coefficients, exact=True, device="cpu")
+    result = in_float32.segment(ct, pet, maps=True)
     suv = voxels(pet)
     probability = 1 / (1 + np.exp(-4 * (1.25 * suv - 4)))
     np.testing.assert_allclose(voxels(result.probability), probability, atol=1e-4)
