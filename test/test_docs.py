@@ -48,6 +48,8 @@ def shrunk(words):
         extra += " --spacing 12 12 12 " + (
             "--patch 64 --width 12 --window 2" if "swin" in words else "--patch 32 --width 4"
         )
+    if "--early-patch" in words:
+        extra += " --patch 48 --early-patch 32"
     return words + extra.split()
 
 
