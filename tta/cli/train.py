@@ -37,6 +37,10 @@ def train(
         str | None, Option(metavar="DIR|NAME", help="An nnU-Net v2 model to fine-tune.")
     ] = None,
     fold: Annotated[str | None, Option(help="The fold to fine-tune. [default: the first]")] = None,
+    muon: Annotated[
+        bool,
+        Option("--muon", help="Fine-tune with Muon, as a new nnunet trains, rather than with Adam alone."),
+    ] = False,
     orientation: options.Orientation = None,
     channels: options.Channels = None,
     patch: Annotated[
@@ -66,6 +70,10 @@ def train(
         bool | None, Option(help="Warm up, then lower the rate to 0. [default: for nnunet]")
     ] = None,
     augmentation: Annotated[Augmentation | None, Option(help="[default: paper; nnunet: wide]")] = None,
+    mine_every: Annotated[
+        int | None,
+        Option(min=1, help="Iterations between searches for mistakes, which get half the patches."),
+    ] = None,
     validate_every: Annotated[
         int, Option(min=1, help="Iterations between checkpoints.")
     ] = Settings.validate_every,
@@ -85,8 +93,8 @@ def train(
         raise InputError(
             "--start-from is for nnunet, and fixes --patch, --width and --spacing. Leave one out."
         )
-    if not start_from and (fold or orientation or channels):
-        raise InputError("--fold, --orientation and --channels describe the --start-from model. Give one.")
+    if not start_from and (fold or orientation or channels or muon):
+        raise InputError("--fold, --orientation, --channels and --muon need a --start-from model. Give one.")
     patch, width = patch or _PATCH[kind], width or _WIDTH[kind]
     if early_patch and (not nnunet or start_from or early_patch >= patch):
         raise InputError(f"--early-patch is for a new nnunet, and must be smaller than its patch of {patch}.")
@@ -104,6 +112,7 @@ def train(
         mixed_precision=mixed_precision,
         seed=seed,
         early_patch=early_patch,
+        mine_every=mine_every,
     )
 
     from tta.engine.ranks import joined
@@ -115,7 +124,7 @@ def train(
     trainee: Trainee
     if start_from:
         trainee = NnunetTrainee.starting_from(
-            start_from, fold=fold, orientation=orientation, channels=channels
+            start_from, fold=fold, orientation=orientation, channels=channels, muon=muon
         )
     elif nnunet:
         trainee = NnunetTrainee.new(

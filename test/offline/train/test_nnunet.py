@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from tta.cli import app
+from tta.errors import InputError
 from tta.model.loading import load_model
 from tta.model.sidecar import Sidecar
 from tta.offline.train.nnunet import NnunetTrainee
@@ -35,6 +36,17 @@ def test_fine_tuning_keeps_the_recipe_and_writes_what_stock_nnunet_loads(heads, 
     stock.initialize_from_trained_model_folder(str(output), ("all",))
     torch.testing.assert_close(stock.network.eval()(TILES), logits)
     assert stock.allowed_mirroring_axes == (0, 1, 2)
+
+
+def test_fine_tuning_with_muon_is_a_run_of_its_own(heads, start, tmp_path):
+    output = tmp_path / "tuned"
+    arguments = ["train", "nnunet", heads, "-o", output, "--start-from", start, "--iterations", 1]
+    words = [*map(str, arguments), "--validation-patches", "1"]
+    app([*words, "--muon"], standalone_mode=False)
+    (muon,) = torch.load(output / "training/last.pth")["more_optimisers"]
+    assert muon["state"][0]["momentum_buffer"].any()
+    with pytest.raises(InputError, match="other settings"):
+        app(words, standalone_mode=False)
 
 
 def test_a_network_without_norms_is_stored_as_bfloat16_holds_it(start):

@@ -14,9 +14,11 @@ from tta.cli import app
 from tta.errors import InputError
 from tta.model.loading import load_model
 from tta.offline.simulate.dataset import simulate_dataset
+from tta.offline.train import batches
 from tta.offline.train.cache import Cache
 from tta.offline.train.loop import Loop
-from tta.offline.train.settings import Settings
+from tta.offline.train.patches import plain_patch
+from tta.offline.train.settings import Augmentation, Settings
 from tta.scan.datasets import find_cases
 
 TINY = ["--patch", 32, "--width", 4, "--spacing", 10, 10, 10, "--validation-patches", 2, "--device", "cpu"]
@@ -67,8 +69,9 @@ def test_swin_unetr_trains_and_loads(heads, tmp_path):
     assert model.recipe.patch == (64, 64, 64)
 
 
-def test_a_killed_run_resumes_to_the_same_weights(heads, tmp_path, monkeypatch):
-    options = ["--iterations", 6, "--validate-every", 3, "--decay"]
+@pytest.mark.parametrize("mining", [[], ["--mine-every", 2], ["--mine-every", 3]])
+def test_a_killed_run_resumes_to_the_same_weights(heads, tmp_path, monkeypatch, mining):
+    options = ["--iterations", 6, "--validate-every", 3, "--decay", *mining]
     train("unet", heads, tmp_path / "whole", *options)
     step, steps = Loop._step, []
 
@@ -99,7 +102,7 @@ def test_two_processes_train_as_one(heads, tmp_path, monkeypatch, request):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(1)
-    options = ["--iterations", 4, "--no-mixed-precision"]
+    options = ["--iterations", 4, "--no-mixed-precision", "--mine-every", 4]
     train("nnunet", heads, tmp_path / "one", *options)
     train("nnunet", heads, tmp_path / "half", *options, "--batch", 1)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
@@ -136,12 +139,28 @@ def test_early_patches_are_smaller_and_more_and_belong_to_the_run(heads, tmp_pat
         train("nnunet", heads, tmp_path, *options)
 
 
+def test_half_the_patches_follow_the_mistakes_that_were_mined_last(heads, tmp_path, monkeypatch):
+    step, steps, foci = Loop._step, [], []
+    monkeypatch.setattr(Loop, "_step", lambda *given: steps.append(None) or step(*given))
+    monkeypatch.setattr(batches, "find_mistakes", lambda *_: np.array([[1, len(steps), 0, 0]]))
+    monkeypatch.setitem(
+        batches._AUGMENTED,
+        Augmentation.PAPER,
+        lambda volume, *rest: foci.append((len(steps), volume.focus)) or plain_patch(volume, *rest),
+    )
+    train("unet", heads, tmp_path, "--iterations", 6, "--batch", 8, "--mine-every", 4)
+    mined = [(iteration, focus[0]) for iteration, focus in foci if focus is not None]
+    assert set(mined) == {(0, 0), (1, 0), (2, 0), (3, 0), (4, 4), (5, 4)}
+    assert 16 <= len(mined) <= 32
+
+
 def test_the_default_settings_keep_the_identity_that_stored_runs_have():
     assert Settings().identity == (
         "Settings(iterations=30000, batch=2, learning_rate=0.0001, decay=False, weight_decay=1e-05, "
         "augmentation=<Augmentation.PAPER: 'paper'>, simulated_share=0.5, validate_every=500, "
         "validation_patches=100, mixed_precision=True, seed=0)"
     )
+    assert Settings(early_patch=48).identity == Settings().identity + " early_patch=48"
 
 
 def test_a_diverged_run_leaves_no_model(heads, tmp_path, monkeypatch):
@@ -167,6 +186,7 @@ def test_a_folder_in_use_is_left_alone(heads, tmp_path):
         ("unet", ["--patch", 64, "--early-patch", 32], "for a new nnunet"),
         ("swin", ["--patch", 64], "multiple of 12"),
         ("nnunet", ["--start-from", "anything"], "fixes --patch"),
+        ("nnunet", ["--muon"], "need a --start-from"),
     ],
 )
 def test_impossible_options_are_refused(heads, tmp_path, kind, options, message):

@@ -5,7 +5,7 @@ however often it is resumed, and however many processes share it.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,11 +15,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from tta.engine.ranks import Ranks
 from tta.offline.train.cache import Cache, Volume
+from tta.offline.train.mining import Mistakes, find_mistakes
 from tta.offline.train.patches import paper_patch, plain_patch, wide_patch
 from tta.offline.train.settings import Augmentation, Settings
 from tta.scan.datasets import Case
 
 _AUGMENTED = {Augmentation.PAPER: paper_patch, Augmentation.WIDE: wide_patch}
+_MISTAKE_SHARE = 0.5
 _LOADERS_PER_GPU = 6
 _STEP_BYTES, _STEP_BYTES_PER_VOXEL = 16 * 2**30, 3 * 2**10
 """The GPU memory that a step may need: the least, and a generous bound for large batches."""
@@ -35,6 +37,8 @@ class Batches(Dataset[Tensor]):
     training: Sequence[Case]
     simulated: Sequence[Case]
     validation: Sequence[Case]
+    mistakes: Sequence[Mistakes] = ()
+    """In the real cases and in the simulated ones, once they have been mined."""
     _resident: dict[Case, Volume] = field(default_factory=dict)
 
     def move_to_gpu(self, size: int) -> None:
@@ -48,6 +52,19 @@ class Batches(Dataset[Tensor]):
             volume = self.cache.load(case)
             self._resident[case] = replace(volume, voxels=volume.voxels.to(device))
 
+    def mined(self, margin_of: Callable[[Tensor], Tensor]) -> "Batches":
+        """These batches, with the mistakes of the network that `margin_of` runs on a tile."""
+        pools = self.training, self.simulated
+        mine = self.ranks.share([(kind, number) for kind in (0, 1) for number in range(len(pools[kind]))])
+        found = []
+        for kind, number in mine:
+            volume = self._load(pools[kind][number])
+            rows = find_mistakes(volume, self.cache.recipe.patch, margin_of, self.ranks.device)
+            found.append(((kind, number), rows))
+        rows_of = dict(self.ranks.pooled(found))
+        mistakes = [Mistakes.of([rows_of[kind, n] for n in range(len(pools[kind]))]) for kind in (0, 1)]
+        return replace(self, mistakes=mistakes)
+
     def stream(self, iterations: range) -> DataLoader[Tensor]:
         loaders = _LOADERS_PER_GPU if self.ranks.device.type == "cuda" and not self._resident else 0
         return DataLoader(self, None, sampler=iterations, num_workers=loaders, pin_memory=loaders > 0)
@@ -59,10 +76,7 @@ class Batches(Dataset[Tensor]):
             recipe = replace(recipe, patch=(side,) * 3)
         for place in self.ranks.share(range(count)):
             rng = np.random.default_rng((self.settings.seed, iteration, place))
-            simulate = rng.random() < self.settings.simulated_share
-            cases = (self.simulated if simulate else self.training) or self.training or self.simulated
-            volume = self._load(cases[int(rng.integers(len(cases)))])
-            patches.append(_AUGMENTED[self.settings.augmentation](volume, recipe, rng))
+            patches.append(_AUGMENTED[self.settings.augmentation](self._draw(rng), recipe, rng))
         return torch.stack(patches)
 
     def for_validation(self) -> Iterator[Tensor]:
@@ -71,6 +85,16 @@ class Batches(Dataset[Tensor]):
         for number in self.ranks.share(range(count)):
             volume = self._load(self.validation[number % len(self.validation)])
             yield plain_patch(volume, self.cache.recipe, np.random.default_rng(number))[None]
+
+    def _draw(self, rng: np.random.Generator) -> Volume:
+        simulate = (
+            rng.random() < self.settings.simulated_share and bool(self.simulated)
+        ) or not self.training
+        cases = self.simulated if simulate else self.training
+        if self.mistakes and len(self.mistakes[simulate]) and rng.random() < _MISTAKE_SHARE:
+            number, voxel = self.mistakes[simulate].draw(rng)
+            return replace(self._load(cases[number]), focus=voxel)
+        return self._load(cases[int(rng.integers(len(cases)))])
 
     def _load(self, case: Case) -> Volume:
         return self._resident.get(case) or self.cache.load(case)

@@ -30,6 +30,8 @@ class Volume:
     """Some voxels of the lesions, as rows of indices."""
     decoys: np.ndarray
     """Some voxels that are hot but normal."""
+    focus: np.ndarray | None = None
+    """A voxel that a patch must hold."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """The training loop: mixed precision, validation, checkpoints and resuming."""
 
+import itertools
 import logging
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ from tta.model.schema import Record
 from tta.offline.train.batches import Batches
 from tta.offline.train.history import Milestone, write_history
 from tta.offline.train.loss import deep_supervision_loss, lesion_loss, margins
+from tta.offline.train.mining import Mistakes
 from tta.offline.train.optimiser import Optimiser
 from tta.offline.train.trainee import Trainee, ready_to_train
 
@@ -35,6 +39,7 @@ class _State(Record):
     optimiser: dict[str, Any]
     more_optimisers: list[dict[str, Any]] = Field(default_factory=list)
     scaler: dict[str, Any]
+    mistakes: list[Tensor] = Field(default_factory=list)
 
 
 def _training_dtype(device: torch.device) -> torch.dtype:
@@ -71,10 +76,9 @@ class Loop:
         if self._ranks.count > 1:
             # A static graph tolerates the coarse heads of a fine-tuned model, which get no gradient.
             network = DistributedDataParallel(network, static_graph=True)
-        remaining = range(self.done, settings.iterations)
         torch.backends.cudnn.benchmark = True
         losses = []
-        for iteration, patches in zip(remaining, self._batches.stream(remaining), strict=True):
+        for iteration, patches in self._remaining():
             losses.append(self._step(network, patches, settings.learning_rate_at(iteration)))
             progress(iteration + 1, settings.iterations)
             if (iteration + 1) % settings.validate_every == 0 or iteration + 1 == settings.iterations:
@@ -83,6 +87,23 @@ class Loop:
                 losses.clear()
         if self._ranks.leads:
             self._trainee.save_final(self._output)
+
+    def _remaining(self) -> Iterator[tuple[int, Tensor]]:
+        """Each iteration with its patches, which follow the mistakes that were mined last."""
+        settings, first = self._settings, self.done
+        later = filter(settings.mines_at, range(first + 1, settings.iterations))
+        for start, stop in itertools.pairwise([first, *later, settings.iterations]):
+            if start < stop and settings.mines_at(start):
+                self._mine()
+            yield from enumerate(self._batches.stream(range(start, stop)), start)
+
+    @torch.no_grad()
+    def _mine(self) -> None:
+        if self._ranks.leads:
+            logger.info("Looking for mistakes in the training cases.")
+        self._network.eval()
+        self._batches = self._batches.mined(lambda tile: self._predict(self._network, tile[None])[0][0])
+        self._network.train()
 
     def _predict(self, network: nn.Module, patches: Tensor) -> tuple[list[Tensor], Tensor]:
         """The margins, from the finest of the network's outputs to the coarsest, and the labels."""
@@ -130,6 +151,7 @@ class Loop:
             "optimiser": first,
             "more_optimisers": more,
             "scaler": self._scaler.state_dict(),
+            "mistakes": [torch.from_numpy(each.rows) for each in self._batches.mistakes],
         }
         write_history(self._state.parent, self.history)
         write_checkpoint(self._state, state)
@@ -146,5 +168,6 @@ class Loop:
         self._optimiser.load([state.optimiser, *state.more_optimisers])
         if state.scaler:
             self._scaler.load_state_dict(state.scaler)
+        self._batches = replace(self._batches, mistakes=[Mistakes(rows.numpy()) for rows in state.mistakes])
         self.history = state.history
         logger.info("Resuming after iteration %d.", self.done)

@@ -45,6 +45,7 @@ class NnunetTrainee(Trainee):
         fold: str | None = None,
         orientation: str | None = None,
         channels: Sequence[str] | None = None,
+        muon: bool = False,
     ) -> Self:
         """One fold of an existing model: by default, its first."""
         folder = open_folder(
@@ -64,7 +65,8 @@ class NnunetTrainee(Trainee):
         return cls(
             recipe=model.recipe,
             network=model.networks[0],
-            identity=model.digest,
+            identity=f"{model.digest} muon" if muon else model.digest,
+            muon=muon,
             plans=json.loads(folder.plans.read_text(encoding="utf-8-sig")),
             configuration=checkpoint.init_args.configuration,
             # Stock nnU-Net must know the trainer by name, and builds the same network for all but this one.

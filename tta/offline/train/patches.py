@@ -48,7 +48,9 @@ def wide_patch(volume: Volume, recipe: Recipe, rng: np.random.Generator) -> Tens
 def _corner(volume: Volume, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Where a window starts: mostly around a lesion or a decoy, and always inside the scan, like a tile."""
     shape, draw = np.array(volume.voxels.shape[1:]), rng.random()
-    if draw < _LESION_SHARE and len(volume.lesions):
+    if volume.focus is not None:
+        point = volume.focus
+    elif draw < _LESION_SHARE and len(volume.lesions):
         point = rng.choice(volume.lesions)
     elif draw < _LESION_SHARE + _DECOY_SHARE and len(volume.decoys):
         point = rng.choice(volume.decoys)

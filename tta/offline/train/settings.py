@@ -1,6 +1,6 @@
 """How a network is trained. Light to import, as the command line shows these defaults."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
 _EARLY_SHARE = 0.8
@@ -33,11 +33,17 @@ class Settings:
     seed: int = 0
     early_patch: int | None = field(default=None, repr=False)
     """The side of the smaller patches that most iterations draw, for more lesions at the same cost."""
+    mine_every: int | None = field(default=None, repr=False)
+    """Iterations between searches for the network's mistakes, around which more patches are then cut."""
 
     @property
     def identity(self) -> str:
-        """What a run must share with the one that it resumes."""
-        return repr(self) + (f" early_patch={self.early_patch}" if self.early_patch else "")
+        """What a run must share with the one that it resumes. Optional settings count only where set."""
+        optional = {each.name: getattr(self, each.name) for each in fields(self) if not each.repr}
+        return repr(self) + "".join(f" {name}={value}" for name, value in optional.items() if value)
+
+    def mines_at(self, iteration: int) -> bool:
+        return self.mine_every is not None and iteration % self.mine_every == 0
 
     def early_patch_at(self, iteration: int) -> int | None:
         """The last iterations use whole patches, as segmenting does."""
