@@ -180,10 +180,11 @@ class Segmenter:
         del prepared, sweep, plain
         watch.lap("views")
 
-        margin = reduce(torch.minimum, map(placement.restored, scores))
-        mask = placement.image(self._filtered(margin > self._cut, votes, placement).view(torch.uint8))
-        probability = placement.image(probability_of(margin, recipe.fusion_space)) if maps else None
-        del margin  # on a fine grid, each volume is a gigabyte
+        # On a fine grid each volume is a gigabyte, so the mask comes from the lesions' box alone.
+        marked = reduce(Tensor.logical_and_, (placement.above(lead, self._cut)[0] for lead in scores))
+        mask = placement.image(self._filtered(marked, votes, placement).view(torch.uint8))
+        del marked
+        probability = self._probability(scores, placement) if maps else None
         votes_image = placement.image(votes) if maps and votes is not None else None
         watch.lap("restore")
         return Segmentation(
@@ -218,6 +219,10 @@ class Segmenter:
                     ballot.add(prediction.restored_vote(placement, self._cut), weight)
                 del prediction  # before the next view allocates its own
         return fusion.mean(), None if ballot is None else ballot.mean()[0]
+
+    def _probability(self, scores: Tensor, placement: Placement) -> sitk.Image:
+        margin = reduce(torch.minimum, map(placement.restored, scores))
+        return placement.image(probability_of(margin, self.model.recipe.fusion_space))
 
     def _usable(self, clicks: Clicks | None, scan: Scan) -> Clicks:
         if not clicks:
