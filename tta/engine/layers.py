@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tta.engine.cpu_layers import BlockUpsampling, OneDnnConv
+from tta.engine.winograd import WinogradConv
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
     """A copy to run under autocast. Only convolutions are cast: a norm's variance can overflow float16."""
     network = copy.deepcopy(network).requires_grad_(False).to(device)
     one_dnn = device.type == "cpu" and dtype != torch.float16 and torch.backends.mkldnn.is_available()
+    # With wider vectors the direct way is faster, and Winograd's has not been timed against it.
+    winograd = dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
     def goes_to_one_dnn(layer: nn.Module) -> TypeGuard[nn.Conv3d]:
         return one_dnn and isinstance(layer, nn.Conv3d) and layer.padding_mode == "zeros"
@@ -47,7 +50,8 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
             if isinstance(layer, nn.Conv3d | nn.ConvTranspose3d):
                 layer.to(dtype=dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
             if goes_to_one_dnn(layer):
-                setattr(parent, name, OneDnnConv(layer, slopes.get(layer, 1.0)))
+                kind = WinogradConv if winograd and WinogradConv.suits(layer) else OneDnnConv
+                setattr(parent, name, kind(layer, slopes.get(layer, 1.0)))
             if one_dnn and BlockUpsampling.suits(layer):
                 layer.__class__ = BlockUpsampling
     return network
