@@ -15,12 +15,18 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if name == "cuda" else torch.device(name)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Natively. Torch also accepts it where it must be emulated, which is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """The narrowest type that the device computes natively."""
     if device.type == "cuda":
         return torch.float16
-    # oneDNN also accepts bfloat16 where it must emulate it, which is slower than float32.
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
 
 
 def computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch import nn
 
+from tta.offline.train import optimiser as optimiser_module
 from tta.offline.train.optimiser import Optimiser
 from tta.offline.train.trainee import ready_to_train
 
@@ -33,6 +34,17 @@ def test_muon_moves_the_kernel_itself_and_in_every_direction():
 def test_a_gradient_that_overflowed_is_ignored(muon):
     weight_decay_alone = 0.05 * stepped(muon=muon).norm()
     assert stepped(muon=muon, poison=torch.inf).norm() < weight_decay_alone
+
+
+def test_muon_takes_the_same_step_without_emulating_bfloat16(monkeypatch):
+    addmm, steps, dtypes = torch.addmm, [], []
+    monkeypatch.setattr(torch, "addmm", lambda x, *a, **k: dtypes.append(x.dtype) or addmm(x, *a, **k))
+    for native, dtype in (True, torch.bfloat16), (False, torch.float32):
+        monkeypatch.setattr(optimiser_module, "has_bfloat16", lambda device, native=native: native)
+        dtypes.clear()
+        steps.append(stepped(muon=True))
+        assert set(dtypes) == {dtype}
+    assert (steps[0] - steps[1]).norm() < 0.1 * steps[0].norm()
 
 
 def test_a_run_stored_with_another_scale_of_muon_resumes_on_this_one():

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from tta.console import Progress
-from tta.engine.device import computing_in, fast_dtype
+from tta.engine.device import computing_in, fast_dtype, has_bfloat16
 from tta.errors import InputError
 from tta.model.pickles import read_checkpoint, write_checkpoint
 from tta.model.schema import Record
@@ -44,9 +44,7 @@ class _State(Record):
 
 def _training_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where it is native, as it cannot overflow."""
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.bfloat16
-    return fast_dtype(device)
+    return torch.bfloat16 if has_bfloat16(device) else fast_dtype(device)
 
 
 class Loop:

@@ -1,12 +1,26 @@
 """Adam, alone or with Muon for the hidden convolutions."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from tta.engine.device import has_bfloat16
 
 _MUON_RATE, _MUON_WEIGHT_DECAY = 3, 0.04
 """Muon's rate is this multiple of Adam's. The decay then holds each layer's gain near 1, as no norm does."""
+
+
+class _WithoutBfloat16(TorchFunctionMode):
+    """Torch's Muon always multiplies in bfloat16. Emulated, that takes longer than the rest of a step."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return (Tensor.clone if function is Tensor.bfloat16 else function)(*args, **(kwargs or {}))
 
 
 class Optimiser:
@@ -24,6 +38,7 @@ class Optimiser:
             matrices = list(self._matrices.values())
             self._parts.append(torch.optim.Muon(matrices, weight_decay=_MUON_WEIGHT_DECAY))
         self._parameters = list(network.parameters())
+        self._precision = nullcontext if has_bfloat16(self._parameters[0].device) else _WithoutBfloat16
 
     def step(self, loss: Tensor, scaler: torch.GradScaler, *, learning_rate: float, max_norm: float) -> None:
         scaler.scale(loss).backward()
@@ -36,8 +51,9 @@ class Optimiser:
         for parameter in self._parameters:
             if parameter.grad is not None:  # an overflow is cleared blindly: asking would stall the GPU
                 parameter.grad.nan_to_num_(0, 0, 0)
-        for part in self._parts:
-            part.step()
+        with self._precision():
+            for part in self._parts:
+                part.step()
         scaler.update()
         for parameter in self._parameters:
             parameter.grad = None
