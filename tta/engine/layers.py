@@ -29,7 +29,7 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
     """A copy to run under autocast. Only convolutions are cast: a norm's variance can overflow float16."""
     network = copy.deepcopy(network).requires_grad_(False).to(device)
     one_dnn = device.type == "cpu" and dtype != torch.float16 and torch.backends.mkldnn.is_available()
-    # With wider vectors the direct way is faster, and Winograd's has not been timed against it.
+    # AVX-512 speeds up the direct convolution, and Winograd's has not been timed against that.
     winograd = dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
     def goes_to_one_dnn(layer: nn.Module) -> TypeGuard[nn.Conv3d]:
