@@ -17,7 +17,7 @@ from tta.engine.cpu_layers import OneDnnConv
 
 _BLOCK, _WINDOW = 4, 6
 _POINTS = (0, 1, -1, 2, -0.5)
-"""With infinity, which is the sixth. These round less than the usual ±2."""
+"""With infinity, which is the sixth."""
 _LEAST_CHANNELS, _LEAST_VOXELS = 32, 8**3
 _MOST_CHANNEL_PAIRS = 2**15
 """The weights grow eightfold. Wider layers take too little of the time to be worth that memory."""
