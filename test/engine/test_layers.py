@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from tta.engine import layers
+from tta.engine.cpu_layers import NarrowConv
 from tta.engine.device import fast_dtype
 from tta.model.loading import load_model
 
@@ -102,9 +103,17 @@ def test_tuned_convolutions_of_every_geometry_are_the_same_function(dtype):
         nn.ConvTranspose3d(5, 4, 2, 2, bias=False),
         nn.ConvTranspose3d(4, 4, 3, 2, 1, 1),
         nn.Conv3d(4, 2, 1, bias=False),
+        nn.Conv3d(2, 1, 1),
+        nn.LeakyReLU(0.3),
     ).requires_grad_(False)
     fast = layers.tuned(network, CPU, dtype)
     for size in (3, 8, 6), (5, 4, 10):
         x = 30 * torch.randn(2, 2, *size)
         error = (fast(x.to(dtype)) - network(x)).norm() / network(x).norm()
         assert error < (1e-5 if dtype == torch.float32 else 0.02)
+
+
+@pytest.mark.parametrize("width", [1, 4, 6, 12])
+def test_narrow_convolution_at_any_width(width):
+    conv, x = nn.Conv3d(8, 2, 1).requires_grad_(False), torch.randn(2, 8, 3, 5, width)
+    torch.testing.assert_close(NarrowConv(conv, 0.1)(x), functional.leaky_relu(conv(x), 0.1))

@@ -21,21 +21,21 @@ def error(result, expected):
     bias=st.booleans(),
     slope=st.sampled_from([1, 0.01]),
 )
-@example(size=(9, 41, 38), items=1, bias=True, slope=0.01)  # several groups in a plane
-@example(size=(1, 2, 300), items=2, bias=False, slope=1)  # a row longer than a group
+@example(size=(25, 60, 50), items=1, bias=True, slope=0.01)  # three blocks at once, then a single plane
+@example(size=(16, 1, 1), items=2, bias=False, slope=1)
 def test_it_is_the_same_convolution_at_any_size(size, items, bias, slope):
     torch.manual_seed(0)
     conv = nn.Conv3d(5, 3, 3, padding=1, bias=bias).requires_grad_(False)
     x = torch.randn(items, 5, *size).to(memory_format=torch.channels_last_3d)
     y = WinogradConv(conv, slope)(x)
     assert y.is_contiguous(memory_format=torch.channels_last_3d)
-    assert error(y, functional.leaky_relu(conv(x), slope)) < 1e-5
+    assert error(y, functional.leaky_relu(conv(x), slope)) < 2e-5
 
 
 def test_a_layer_may_see_small_and_large_inputs_in_turn():
     conv = nn.Conv3d(4, 4, 3, padding=1).requires_grad_(False)
     fast = WinogradConv(conv, 1)
-    for side in 2, 12, 2:
+    for side in 2, 12, 2, 30:
         x = torch.randn(1, 4, side, side, side)
         assert error(fast(x), conv(x)) < 1e-5
 

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tta.engine.cpu_layers import BlockUpsampling, OneDnnConv
+from tta.engine.cpu_layers import BlockUpsampling, NarrowConv, OneDnnConv
+from tta.engine.split_decoder import SplitDecoder
 from tta.engine.winograd import WinogradConv
 
 logger = logging.getLogger(__name__)
@@ -29,11 +30,12 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
     """A copy to run under autocast. Only convolutions are cast: a norm's variance can overflow float16."""
     network = copy.deepcopy(network).requires_grad_(False).to(device)
     one_dnn = device.type == "cpu" and dtype != torch.float16 and torch.backends.mkldnn.is_available()
-    # AVX-512 speeds up the direct convolution, and Winograd's has not been timed against that.
-    winograd = dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
     def goes_to_one_dnn(layer: nn.Module) -> TypeGuard[nn.Conv3d]:
         return one_dnn and isinstance(layer, nn.Conv3d) and layer.padding_mode == "zeros"
+
+    if one_dnn and dtype == torch.float32 and SplitDecoder.suits(getattr(network, "decoder", network)):
+        network.decoder = SplitDecoder(network.decoder)
 
     slopes: dict[nn.Module, float] = {}
     for chain in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
@@ -50,11 +52,19 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
             if isinstance(layer, nn.Conv3d | nn.ConvTranspose3d):
                 layer.to(dtype=dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
             if goes_to_one_dnn(layer):
-                kind = WinogradConv if winograd and WinogradConv.suits(layer) else OneDnnConv
-                setattr(parent, name, kind(layer, slopes.get(layer, 1.0)))
+                setattr(parent, name, _cpu_convolution(layer, slopes.get(layer, 1.0)))
             if one_dnn and BlockUpsampling.suits(layer):
                 layer.__class__ = BlockUpsampling
     return network
+
+
+def _cpu_convolution(conv: nn.Conv3d, slope: float) -> nn.Module:
+    # AVX-512 speeds up the direct convolution, and the others have not been timed against that.
+    if conv.weight.dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX2":
+        for kind in WinogradConv, NarrowConv:
+            if kind.suits(conv):
+                return kind(conv, slope)
+    return OneDnnConv.of(conv, slope)
 
 
 def _is_instance_norm(layer: nn.Module) -> TypeGuard[nn.InstanceNorm3d]:

@@ -1,12 +1,13 @@
-"""A 3 × 3 × 3 convolution by Winograd's F(4, 3), with an eighth of the multiplications.
+"""A 3 × 3 × 3 convolution by Winograd's F(8, 3) along z, with 10 multiplications for every 24.
 
-Four outputs of a 3-tap filter follow from the values of two polynomials at six points (Lavin and Gray 2016).
-Done along each axis, a block of 4³ outputs takes 6³ products rather than 4³ × 27. The changes of basis cost
-the same for each channel, so only wide layers gain. They also magnify rounding, so only float32 will do.
+Eight outputs of a 3-tap filter follow from the values of two polynomials at ten points (Lavin and Gray 2016).
+So ten mixtures of input planes, each convolved in 2D, give eight output planes. Mixing whole planes is cheap;
+doing the same along y and x costs narrow layers more than it saves. It magnifies rounding, so only float32
+will do.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cached_property
 
 import torch
@@ -15,14 +16,14 @@ from torch.nn import functional
 
 from tta.engine.cpu_layers import OneDnnConv
 
-_BLOCK, _WINDOW = 4, 6
-_POINTS = (0, 1, -1, 2, -0.5)
-"""With infinity, which is the sixth."""
-_LEAST_CHANNELS, _LEAST_VOXELS = 32, 8**3
+_POINTS = (1, -1, 0, 2, -2, 1 / 2, -1 / 2, 4 / 3, -3 / 4)
+"""With infinity, which is the tenth. Every output takes the product at 1 once, so that one adds the bias."""
+_BLOCK, _WINDOW = 8, 10
+_LEAST_CHANNELS, _LEAST_DEPTH = 16, 6
 _MOST_CHANNEL_PAIRS = 2**15
-"""The weights grow eightfold. Wider layers take too little of the time to be worth that memory."""
-_BLOCKS_AT_ONCE = 64
-"""Enough to repay reading the weights, and few enough to stay in the cache."""
+"""The weights more than treble. Wider layers take too little of the time to be worth that memory."""
+_PLANE_VOXELS_AT_ONCE = 8192
+"""Enough to repay a call to oneDNN."""
 
 
 def _evaluation(terms: int) -> Tensor:
@@ -37,63 +38,50 @@ _FROM_KERNEL, _FROM_WINDOW, _TO_BLOCK = (
 )
 
 
-def _along_each_axis(matrix: Tensor, cubes: Tensor) -> Tensor:
-    """Change the basis of (side, side, side, ...). The result is (new side³, all the rest)."""
-    new, old = matrix.shape
-    for axis in range(3):
-        cubes = torch.bmm(matrix.expand(new**axis, new, old), cubes.reshape(new**axis, old, -1))
-    return cubes.view(new**3, -1)
-
-
-def _cubes(volume: Tensor, side: int) -> Tensor:
-    """A view of (z, y, x, channel) as a cube at every block: (3 axes within it, z, y, x, channel)."""
-    for axis in range(3):
-        volume = volume.unfold(axis, side, _BLOCK)
-    return volume.movedim((4, 5, 6), (0, 1, 2))
-
-
-def _groups(cubes: Tensor) -> Iterator[Tensor]:
-    rows = math.ceil(_BLOCKS_AT_ONCE / cubes.shape[5])
-    for planes in cubes.split(math.ceil(rows / cubes.shape[4]), 3):
-        yield from planes.split(rows, 4)
-
-
-class WinogradConv(OneDnnConv):
+class WinogradConv(nn.Module):
     @staticmethod
     def suits(conv: nn.Conv3d) -> bool:
-        channels = conv.in_channels, conv.out_channels
         return (
             conv.kernel_size == (3, 3, 3)
             and {conv.groups, *conv.stride, *conv.dilation, *conv.padding} == {1}
-            and min(channels) >= _LEAST_CHANNELS
-            and math.prod(channels) <= _MOST_CHANNEL_PAIRS
+            and min(conv.in_channels, conv.out_channels) >= _LEAST_CHANNELS
+            and conv.in_channels * conv.out_channels <= _MOST_CHANNEL_PAIRS
         )
 
     def __init__(self, conv: nn.Conv3d, slope: float) -> None:
-        super().__init__(conv, slope)
-        self._kernel, self._slope = conv.weight.data.permute(2, 3, 4, 1, 0), slope
-        self._offsets = torch.zeros(conv.out_channels) if self._bias is None else self._bias
+        super().__init__()
+        self._conv, self._slope, self._shallow = conv, slope, OneDnnConv.of(conv, slope)
 
     @cached_property
-    def _factors(self) -> Tensor:
-        return _along_each_axis(_FROM_KERNEL, self._kernel).view(-1, *self._kernel.shape[3:])
+    def _products(self) -> list[OneDnnConv]:
+        kernels = torch.einsum("pz,oizyx->poiyx", _FROM_KERNEL, self._conv.weight)
+        return [
+            OneDnnConv(kernel.contiguous(), None if point else self._conv.bias, padding=(1, 1))
+            for point, kernel in enumerate(kernels)
+        ]
 
     def forward(self, x: Tensor) -> Tensor:
-        depth, height, width = size = x.shape[2:]
-        if size.numel() < _LEAST_VOXELS:
-            return super().forward(x)
-        padding = [side for length in reversed(size) for side in (1, 1 + -length % _BLOCK)]
-        padded = functional.pad(x.movedim(1, -1), [0, 0, *padding])
-        y = x.new_empty(len(x), *(length - 2 for length in padded.shape[1:4]), len(self._offsets))
-        for source, target in zip(padded, y, strict=True):
-            self._convolve(source, target)
-        return y[:, :depth, :height, :width].contiguous().movedim(-1, 1)
+        depth, height, width = x.shape[2:]
+        if depth < _LEAST_DEPTH:
+            return self._shallow(x)
+        y = x.new_empty(len(x), depth, height, width, self._conv.out_channels)
+        at_once = math.ceil(_PLANE_VOXELS_AT_ONCE / (height * width))
+        for source, target in zip(x.movedim(1, -1), y, strict=True):
+            for starts in torch.arange(0, depth, _BLOCK).split(at_once):
+                self._convolve(source, target, starts.tolist())
+        return y.movedim(-1, 1)
 
-    def _convolve(self, source: Tensor, target: Tensor) -> None:
-        groups = zip(_groups(_cubes(source, _WINDOW)), _groups(_cubes(target, _BLOCK)), strict=True)
-        for windows, blocks in groups:
-            values = _along_each_axis(_FROM_WINDOW, windows).view(_WINDOW**3, -1, source.shape[-1])
-            outputs = _along_each_axis(_TO_BLOCK, torch.bmm(values, self._factors))
-            torch.add(outputs.view(blocks.shape), self._offsets, out=blocks)
-        if self._slope != 1:
-            functional.leaky_relu_(target, self._slope)
+    def _convolve(self, source: Tensor, target: Tensor, starts: Sequence[int]) -> None:
+        """Fill the blocks of a (z, y, x, channel) target that begin at the given planes."""
+        values = source.new_empty(_WINDOW, len(starts), *source.shape[1:])
+        for start, value in zip(starts, values.flatten(2).unbind(1), strict=True):
+            window = source[max(start - 1, 0) : start + _BLOCK + 1].flatten(1)
+            before = int(start == 0)  # planes outside the volume are zero, so their columns are left out
+            torch.mm(_FROM_WINDOW[:, before : before + len(window)], window, out=value)
+        pairs = zip(self._products, values.movedim(-1, 2), strict=True)
+        products = torch.stack([conv(planes).movedim(1, -1).flatten(1) for conv, planes in pairs], 1)
+        for start, product in zip(starts, products, strict=True):
+            block = target[start : start + _BLOCK].flatten(1)
+            torch.mm(_TO_BLOCK[: len(block)], product, out=block)
+            if self._slope != 1:
+                functional.leaky_relu_(block, self._slope)
