@@ -6,7 +6,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _KEPT_BLOCK_BYTES = 2**28
 _KEPT_TOTAL_BYTES = 2**30
 
@@ -17,6 +17,7 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BLOCK_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_TOTAL_BYTES)
+        libc.mallopt(_M_ARENA_MAX, 1)  # a thread's own arena is trimmed whatever the threshold
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 _BYTES_PER_TILE_VOXEL = 512
 """A generous bound on the activations of a U-Net that starts at 32 features, in half precision."""
-_BATCH_BYTES = 4 * 2**30
+_CPU_BYTES, _GPU_BYTES = 2 * 2**30, 4 * 2**30
 _MAX_BATCH = 16
 
 
@@ -26,8 +27,12 @@ class Ensemble:
         self.model, self.device = model, device
         # Stock nnU-Net also uses float16 on a GPU, but float32 on a CPU.
         self.dtype = torch.float32 if exact and device.type == "cpu" else fast_dtype(device)
-        self.batch_size = _batch_size(math.prod(model.recipe.patch), device)
+        tile_bytes = math.prod(model.recipe.patch) * _BYTES_PER_TILE_VOXEL
+        self.batch_size = _batch_size(tile_bytes, device)
+        self.most_callers = _CPU_BYTES // tile_bytes if device.type == "cpu" else 1
+        """How many threads may run a batch at once."""
         self._networks: dict[tuple[int, torch.dtype], nn.Module] = {}
+        self._tuning = threading.Lock()
         if device.type == "cpu":
             keep_freed_memory()
 
@@ -42,8 +47,13 @@ class Ensemble:
 
     def __call__(self, fold: int, tiles: Tensor) -> Tensor:
         """The float32 scores of a batch of tiles."""
-        if self.device.type == "cuda":
-            torch.cuda.set_device(self.device)  # Triton launches on the thread's current GPU
+        if self.device.type == "cpu":
+            return self._scores(fold, tiles)
+        torch.cuda.set_device(self.device)  # Triton launches on the thread's current GPU
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+            return self._scores(fold, tiles)
+
+    def _scores(self, fold: int, tiles: Tensor) -> Tensor:
         for dtype in dict.fromkeys((self.dtype, torch.float32)):
             logits = self._logits(fold, tiles, dtype)
             if logits.sum(dtype=torch.float32).isfinite():
@@ -52,13 +62,11 @@ class Ensemble:
         raise ModelError(f"{self.model.name} gives NaN or infinity even in float32. Check its weights.")
 
     def _logits(self, fold: int, tiles: Tensor, dtype: torch.dtype) -> Tensor:
-        if (fold, dtype) not in self._networks:
-            self._networks[fold, dtype] = tuned(self.model.networks[fold], self.device, dtype)
+        with self._tuning:
+            if (fold, dtype) not in self._networks:
+                self._networks[fold, dtype] = tuned(self.model.networks[fold], self.device, dtype)
         try:
-            with (
-                computing_in(dtype, self.device),
-                torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
-            ):
+            with computing_in(dtype, self.device):
                 return self._networks[fold, dtype](tiles.to(dtype, memory_format=torch.channels_last_3d))
         except torch.OutOfMemoryError:
             if len(tiles) == 1:
@@ -68,9 +76,9 @@ class Ensemble:
         return torch.cat([self._logits(fold, tile, dtype) for tile in tiles.split(1)])
 
 
-def _batch_size(tile_voxels: int, device: torch.device) -> int:
+def _batch_size(tile_bytes: int, device: torch.device) -> int:
     if device.type == "cpu":
         return 1  # one tile already overflows the caches
     # From the total memory, not the free: the batch size can change the last bits of the result.
-    memory = min(_BATCH_BYTES, torch.cuda.get_device_properties(device).total_memory // 4)
-    return max(1, min(_MAX_BATCH, memory // (tile_voxels * _BYTES_PER_TILE_VOXEL)))
+    memory = min(_GPU_BYTES, torch.cuda.get_device_properties(device).total_memory // 4)
+    return max(1, min(_MAX_BATCH, memory // tile_bytes))

@@ -5,11 +5,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from tta.console import Progress, no_progress
+from tta.engine.cores import side_by_side
 from tta.engine.device import wait_for
 from tta.engine.ensemble import Ensemble
 from tta.engine.fusion import Prediction
@@ -135,12 +137,16 @@ class Sweep:
         self, data: Tensor, tiles: Sequence[Tile], folds: Sequence[int], flips: tuple[int, ...] = ()
     ) -> Iterator[tuple[Tile, Tensor]]:
         """Each tile's scores, summed over the folds."""
-        started, waiting = time.monotonic(), list(tiles)
-        while batch := waiting[: self._ensemble.batch_size]:
-            del waiting[: len(batch)]
+
+        def predict(batch: Sequence[Tile]) -> tuple[Sequence[Tile], Tensor]:
             patches = torch.stack([self._tiling.cut(data, tile) for tile in batch]).flip(flips)
-            scores = reduce(Tensor.add_, (self._ensemble(fold, patches) for fold in folds))
-            yield from zip(batch, scores.flip(flips), strict=True)
+            return batch, reduce(Tensor.add_, (self._ensemble(fold, patches) for fold in folds)).flip(flips)
+
+        started, waiting = time.monotonic(), iter(tiles)
+        batches = iter(lambda: list(islice(waiting, self._ensemble.batch_size)), [])  # the size may fall
+        workers = min(self._ensemble.most_callers, len(tiles))
+        for batch, scores in side_by_side(predict, batches, at_most=workers):
+            yield from zip(batch, scores, strict=True)
             self.passes += len(batch) * len(folds)
             self._progress(self.passes, self._planned_passes)
         wait_for(self._ensemble.device)
