@@ -17,6 +17,9 @@ ENV PATH=/opt/venv/bin:$PATH \
     OPENBLAS_NUM_THREADS=1 \
     TORCH_CPP_LOG_LEVEL=ERROR
 
+# Huge pages spare a large scan most of its page faults. glibc reads this only when a process starts.
+ENV GLIBC_TUNABLES=glibc.malloc.hugetlb=1
+
 WORKDIR /opt/algorithm
 COPY --chown=algorithm process.py LICENSE ./
 COPY --chown=algorithm tta tta

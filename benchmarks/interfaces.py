@@ -26,6 +26,7 @@ from tta import Segmenter
 from tta.engine.device import choose_device
 from tta.engine.ensemble import Ensemble
 from tta.files import BUNDLED
+from tta.memory import keep_freed_memory
 from tta.model.loading import load_model
 from tta.offline.fit.candidates import CANDIDATES
 from tta.offline.fit.collect import collect
@@ -122,6 +123,7 @@ def batch(files: Files) -> str:
 
 def fit(files: Files) -> str:
     """Predicting one case's 24 views. refit.py times the rest."""
+    keep_freed_memory()
     case, started = Case("case", "case", files.ct, files.pet, files.segmented()), time.perf_counter()
     collect(case, [Ensemble(load_model(), choose_device())], CANDIDATES, files.folder / "cache")
     return f"{time.perf_counter() - started:.2f} s"

@@ -12,7 +12,7 @@ _KEPT_TOTAL_BYTES = 2**30
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each layer's output to the kernel, only to fault it in again for the next."""
+    """Stop glibc from returning each volume to the kernel, only to fault it in again for the next."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BLOCK_BYTES)

@@ -11,7 +11,6 @@ from tta.engine.device import computing_in, fast_dtype
 from tta.engine.layers import tuned
 from tta.engine.scores import scores_of
 from tta.errors import ModelError
-from tta.memory import keep_freed_memory
 from tta.model.frozen import FrozenModel
 
 logger = logging.getLogger(__name__)
@@ -33,8 +32,6 @@ class Ensemble:
         """How many threads may run a batch at once."""
         self._networks: dict[tuple[int, torch.dtype], nn.Module] = {}
         self._tuning = threading.Lock()
-        if device.type == "cpu":
-            keep_freed_memory()
 
     def __len__(self) -> int:
         return len(self.model.networks)

@@ -52,5 +52,6 @@ class Fusion:
         self._weight = self._weight + weights
 
     def mean(self) -> Tensor:
-        mean = self._total / self._weight
+        """It overwrites the total, so it is the last call."""
+        mean = self._total.div_(self._weight)
         return mean if self._weight.all() else torch.where(self._weight > 0, mean, self._plain)

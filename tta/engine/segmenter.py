@@ -24,6 +24,7 @@ from tta.engine.scores import margin_at, probability_of
 from tta.engine.stopwatch import Stopwatch
 from tta.engine.sweep import Sweep
 from tta.errors import InputError
+from tta.memory import keep_freed_memory
 from tta.modality import Modality
 from tta.model.frozen import FrozenModel
 from tta.model.loading import load_model
@@ -82,6 +83,7 @@ class Segmenter:
     ) -> None:
         if time_budget is not None and not time_budget > 0:
             raise InputError(f"The time budget must be a positive number of seconds, not {time_budget}.")
+        keep_freed_memory()  # before loading starts any thread
         self.exact, self.time_budget, self.device = exact, time_budget, choose_device(device)
         if not isinstance(model, FrozenModel):
             names = None if folds is None else [str(fold) for fold in folds]

@@ -11,6 +11,7 @@ import torch
 from tta.engine.ensemble import Ensemble
 from tta.engine.ranks import Ranks
 from tta.engine.segmenter import Segmenter
+from tta.memory import keep_freed_memory
 from tta.model.frozen import FrozenModel
 from tta.offline.fit.candidates import CANDIDATES, candidates_for
 from tta.offline.fit.collect import collect
@@ -40,6 +41,7 @@ def study_cases(
     require_patients(len({case.patient for case in cases}))
     models = [frozen, *proxies.values()]
     candidates = candidates_for(models, views)
+    keep_freed_memory()
     ensembles = [Ensemble(model, ranks.device) for model in models]
     mine, collected = ranks.share(cases), []
     with ranks.progress_bar("Predicting") as progress:
