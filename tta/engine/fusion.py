@@ -52,6 +52,7 @@ class Fusion:
         self._weight = self._weight + weights
 
     def mean(self) -> Tensor:
-        """It overwrites the total, so it is the last call."""
+        """It overwrites the total, so any later call fails."""
         mean = self._total.div_(self._weight)
+        del self._total
         return mean if self._weight.all() else torch.where(self._weight > 0, mean, self._plain)

@@ -82,10 +82,10 @@ class Evidence:
             if any(min_agreements):
                 ballot.add(prediction.vote(cut), weights[view])
         labels = self.islands.label((fusion.mean()[0] > cut).numpy())
-        return [
-            labels * agreed(labels, ballot.mean()[0].numpy(), least) if least else labels
-            for least in min_agreements
-        ]
+        if not any(min_agreements):
+            return [labels for _ in min_agreements]
+        votes = ballot.mean()[0].numpy()
+        return [labels * agreed(labels, votes, least) if least else labels for least in min_agreements]
 
     def _prediction(self, view: int) -> Prediction:
         kept = self.codes[view] != _NOT_KEPT
