@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import torch
 from torch import Tensor
 
-from tta.engine.resample import WHOLE, resample
+from tta.engine.resample import WHOLE, Scale, resample, unscaled
 from tta.model.frozen import Interpolation, Recipe
 from tta.scan.components import Box, bounding_box
 from tta.scan.grid import on_grid_of, orientation_of
@@ -60,8 +60,9 @@ class Placement:
         permuted = voxels[self.box].permute(self._order)
         return permuted.flip(self._flips) if self._flips else permuted
 
-    def resampled(self, aligned: Tensor, interpolation: Interpolation) -> Tensor:
-        return resample(aligned, self.shape, interpolation, (self._scan_spacing, self.recipe.spacing))
+    def resampled(self, aligned: Tensor, interpolation: Interpolation, scale: Scale = unscaled) -> Tensor:
+        spacings = self._scan_spacing, self.recipe.spacing
+        return resample(aligned, self.shape, interpolation, spacings, scale=scale)
 
     def voxel_at(self, point: Sequence[int]) -> tuple[int, ...]:
         """The network's voxel nearest to an (x, y, z) index of the scan."""

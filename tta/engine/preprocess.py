@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from tta.engine.placement import Placement, box_around, voxels_of
+from tta.engine.resample import Scale, unscaled
 from tta.errors import InputError
 from tta.modality import Modality
 from tta.model.frozen import Crop, Interpolation, Recipe
@@ -92,8 +93,10 @@ def prepare(scan: Scan, recipe: Recipe, device: torch.device, clicks: Clicks = N
         counted = volume[~outside] if outside is not None and channel.normalisation.masked else volume
         normalisations.append(channel.normalisation.measured_on(counted))
         del counted
-        volume = _normalised(volume, normalisations[-1], outside)
-        data[index] = placement.resampled(volume, recipe.input_interpolation)
+        scale: Scale = normalisations[-1]
+        if channel.normalisation.masked:
+            volume, scale = _normalised(volume, normalisations[-1], outside), unscaled
+        data[index] = placement.resampled(volume, recipe.input_interpolation, scale)
     return Prepared(data, placement, tuple(normalisations), scan, images, clicks, resampled_outside)
 
 

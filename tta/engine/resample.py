@@ -5,7 +5,7 @@ products then give what SciPy computes from 64 neighbours a voxel.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -23,6 +23,15 @@ _REACH = 14
 """Beyond this distance the prefilter is below float32's precision."""
 _BLOCK = 64
 """Rows of the matrix in one product. Skipping the zeros beside the band keeps the cost linear."""
+_SLAB_VOXELS = 2**21
+"""What a CPU shrinks at a time, so that it never makes a scaled copy of a large scan."""
+
+Scale = Callable[[Tensor], Tensor]
+"""A function of each voxel's value that never falls."""
+
+
+def unscaled(values: Tensor) -> Tensor:
+    return values
 
 
 def resample(
@@ -31,21 +40,33 @@ def resample(
     interpolation: Interpolation,
     spacings: tuple[Sequence[float], Sequence[float]],
     window: Box = WHOLE,
+    scale: Scale = unscaled,
 ) -> Tensor:
-    """Resample a 3D volume to `shape`, as nnU-Net does between the old and new `spacings`.
+    """Resample the 3D `scale(volume)` to `shape`, as nnU-Net does between the old and new `spacings`.
 
     Only the `window` of the result is computed and returned.
     """
     if tuple(volume.shape) == tuple(shape):
-        return volume[window]
+        return scale(volume[window])
     apart = _separate_axis(interpolation, *spacings)
     together = [axis for axis in range(3) if axis != apart]
-    resized = volume
+
+    def resized_along(part: Tensor, axes: Sequence[int]) -> Tensor:
+        for axis in axes:
+            part = _resize_axis(part, axis, shape[axis], interpolation.order, window[axis])
+        return part
+
     # Shrinking first leaves the least work for the other axes.
-    for axis in sorted(together, key=lambda axis: shape[axis] / volume.shape[axis]):
-        resized = _resize_axis(resized, axis, shape[axis], interpolation.order, window[axis])
+    order = sorted(together, key=lambda axis: shape[axis] / volume.shape[axis])
+    by_slab = [axis for axis in order if axis != 0 and shape[axis] < volume.shape[axis]]
+    if by_slab and volume.is_cpu:
+        slabs = volume.chunk(math.ceil(volume.numel() / _SLAB_VOXELS))
+        resized = torch.cat([resized_along(scale(slab), by_slab) for slab in slabs])
+        resized = resized_along(resized, [axis for axis in order if axis not in by_slab])
+    else:
+        resized = resized_along(scale(volume), order)
     if interpolation.order > 1:  # a cubic overshoots
-        resized = resized.clamp(volume.amin(together, keepdim=True), volume.amax(together, keepdim=True))
+        resized = resized.clamp(*(scale(end(together, keepdim=True)) for end in (volume.amin, volume.amax)))
     if apart is not None:
         resized = _resize_axis(resized, apart, shape[apart], interpolation.order_z, window[apart])
     return resized
