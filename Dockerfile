@@ -1,5 +1,6 @@
-# Any base with Python 3.11, its headers and a C compiler, which Triton needs at run time.
-ARG BASE_IMAGE=python:3.11-bookworm
+# Any base with Python 3.11 to 3.14, its headers and a C compiler, which Triton needs at run time.
+# torch 2.10 has no build for 3.15. On 3.14, pyjpegls also needs a C++ compiler.
+ARG BASE_IMAGE=python:3.14-bookworm
 FROM ${BASE_IMAGE}
 
 COPY requirements.txt /opt/algorithm/

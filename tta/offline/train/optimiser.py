@@ -20,7 +20,10 @@ class _WithoutBfloat16(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return (Tensor.clone if function is Tensor.bfloat16 else function)(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
+        if function is Tensor.bfloat16 or (function is Tensor.to and kwargs.get("dtype") is torch.bfloat16):
+            return args[0].clone()
+        return function(*args, **kwargs)
 
 
 class Optimiser:
