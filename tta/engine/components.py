@@ -20,4 +20,4 @@ def drop_all_but_largest(mask: np.ndarray, *, below_voxels: float) -> None:
     """nnU-Net's post-processing, which joins voxels only by their faces."""
     labels = cc3d.connected_components(mask, connectivity=6)[mask]
     sizes = np.bincount(labels, minlength=1)
-    mask[mask] = (sizes >= min(below_voxels, sizes.max()))[labels]
+    mask[mask] = (sizes >= min(below_voxels, int(sizes.max())))[labels]

@@ -61,7 +61,8 @@ def run_study(
         rules = {"none": Rule(np.eye(len(views))[0]), "mirror": Rule(mirrors)}
         inner = split(patients[train], ill[train], INNER_FOLDS)
         if on_proxies is not None:
-            pooled = np.concatenate([gains[name][train[ill[train]]] for name in proxies])
+            with_lesions = train[ill[train]]
+            pooled = np.concatenate([gains[name][with_lesions] for name in proxies])
             rules[PAPER] = Rule(from_gains(pooled.mean(0), max_views))
             rows = np.concatenate([train + index * len(frozen) for index in range(len(proxies))])
             rules[PROXIES] = Rule(

@@ -67,7 +67,7 @@ class Canvas:
 
     def along(self, heights: ArrayLike, values: ArrayLike) -> np.ndarray:
         """A value for each slice, interpolated between the given heights."""
-        heights = np.maximum.accumulate(heights)
+        heights = np.maximum.accumulate(np.asarray(heights))
         return np.interp(self.axes[0], heights, np.asarray(values)).astype(np.float32)
 
     def box(self, low: ArrayLike, high: ArrayLike) -> Box:

@@ -69,7 +69,7 @@ class Patient:
 
 def beside(point: np.ndarray, offset: ArrayLike, side: int = 1) -> np.ndarray:
     """The point moved by an offset, which is mirrored for the right side."""
-    return point + np.multiply(offset, (1, 1, side))
+    return point + np.asarray(offset) * (1, 1, side)
 
 
 def draw_patient(canvas: Canvas, anatomy: Anatomy, marks: Landmarks) -> Patient:

@@ -101,7 +101,7 @@ def _reference_times(
         return np.array([read(header) for header in series.slices], dtype=float)
 
     def known(*values: np.ndarray) -> bool:
-        return not np.isnan(values).any()
+        return not np.isnan(np.stack(values)).any()
 
     first = series.first
     acquired = each(lambda h: clock(h.text("AcquisitionDate"), h.text("AcquisitionTime")))
