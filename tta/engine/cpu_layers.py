@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -38,8 +39,17 @@ class OneDnnConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         one_dnn, weight, x = torch.ops.mkldnn, self._weight, x.to(self._weight.dtype)
         if not weight.is_mkldnn:  # the best order depends on the input's size
+            self._packed_for = x.shape[2:]
             weight = self._weight = one_dnn._reorder_convolution_weight(weight, *self._geometry, x.shape)
+        elif x.shape[2:] != self._packed_for:
+            weight = self._unpacked
         return one_dnn._convolution_pointwise(x, weight, self._bias, *self._geometry, *self._activation, "")
+
+    @cached_property
+    def _unpacked(self) -> Tensor:
+        """oneDNN packs these anew for any size, many times faster than it turns one packing into another."""
+        weight = self._weight.to_dense()
+        return weight.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
 class NarrowConv(nn.Module):

@@ -3,15 +3,17 @@
 import logging
 import math
 import threading
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tta.engine.device import computing_in, fast_dtype
-from tta.engine.layers import tuned
+from tta.engine.layers import decodes_boxes, tuned
 from tta.engine.scores import scores_of
 from tta.errors import ModelError
 from tta.model.frozen import FrozenModel
+from tta.scan.components import Box
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ class Ensemble:
         self.batch_size = _batch_size(tile_bytes, device)
         self.most_callers = _CPU_BYTES // tile_bytes if device.type == "cpu" else 1
         """How many threads may run a batch at once."""
+        self.takes_boxes = decodes_boxes(model.networks[0], device)
         self._networks: dict[tuple[int, torch.dtype], nn.Module] = {}
         self._tuning = threading.Lock()
 
@@ -42,35 +45,37 @@ class Ensemble:
             recipe = self.model.recipe
             self(0, torch.zeros(self.batch_size, len(recipe.channels), *recipe.patch, device=self.device))
 
-    def __call__(self, fold: int, tiles: Tensor) -> Tensor:
-        """The float32 scores of a batch of tiles."""
+    def __call__(self, fold: int, tiles: Tensor, box: Box = ()) -> Tensor:
+        """The float32 scores of a batch of tiles, or only of a box in them if it `takes_boxes`."""
         if self.device.type == "cpu":
-            return self._scores(fold, tiles)
+            return self._scores(fold, tiles, box)
         torch.cuda.set_device(self.device)  # Triton launches on the thread's current GPU
         with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
-            return self._scores(fold, tiles)
+            return self._scores(fold, tiles, box)
 
-    def _scores(self, fold: int, tiles: Tensor) -> Tensor:
+    def _scores(self, fold: int, tiles: Tensor, box: Box) -> Tensor:
         for dtype in dict.fromkeys((self.dtype, torch.float32)):
-            logits = self._logits(fold, tiles, dtype)
+            logits = self._logits(fold, tiles, box, dtype)
             if logits.sum(dtype=torch.float32).isfinite():
                 return scores_of(logits.float(), self.model.recipe)
             logger.debug("A batch was not finite in %s.", dtype)
         raise ModelError(f"{self.model.name} gives NaN or infinity even in float32. Check its weights.")
 
-    def _logits(self, fold: int, tiles: Tensor, dtype: torch.dtype) -> Tensor:
+    def _logits(self, fold: int, tiles: Tensor, box: Box, dtype: torch.dtype) -> Tensor:
         with self._tuning:
             if (fold, dtype) not in self._networks:
                 self._networks[fold, dtype] = tuned(self.model.networks[fold], self.device, dtype)
+        network: Any = self._networks[fold, dtype]
         try:
             with computing_in(dtype, self.device):
-                return self._networks[fold, dtype](tiles.to(dtype, memory_format=torch.channels_last_3d))
+                x = tiles.to(dtype, memory_format=torch.channels_last_3d)
+                return network.decoder(network.encoder(x), box) if box else network(x)
         except torch.OutOfMemoryError:
             if len(tiles) == 1:
                 raise
         # Outside the handler, whose traceback still holds the failed batch's activations.
         self.batch_size = 1
-        return torch.cat([self._logits(fold, tile, dtype) for tile in tiles.split(1)])
+        return torch.cat([self._logits(fold, tile, box, dtype) for tile in tiles.split(1)])
 
 
 def _batch_size(tile_bytes: int, device: torch.device) -> int:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tta.engine.cpu_layers import BlockUpsampling, NarrowConv, OneDnnConv
-from tta.engine.split_decoder import SplitDecoder
+from tta.engine.decoders import BoxDecoder, SplitDecoder
 from tta.engine.winograd import WinogradConv
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,8 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
 
     if one_dnn and dtype == torch.float32 and SplitDecoder.suits(getattr(network, "decoder", network)):
         network.decoder = SplitDecoder(network.decoder)
+    elif decodes_boxes(network, device):
+        network.decoder = BoxDecoder(network.decoder)
 
     slopes: dict[nn.Module, float] = {}
     for chain in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
@@ -56,6 +58,11 @@ def tuned(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mo
             if one_dnn and BlockUpsampling.suits(layer):
                 layer.__class__ = BlockUpsampling
     return network
+
+
+def decodes_boxes(network: nn.Module, device: torch.device) -> bool:
+    """Whether the tuned network has a `BoxDecoder` that takes any box. A GPU gains more from batches."""
+    return device.type == "cpu" and BoxDecoder.suits(getattr(network, "decoder", network))
 
 
 def _cpu_convolution(conv: nn.Conv3d, slope: float) -> nn.Module:

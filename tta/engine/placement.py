@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tta.engine.resample import WHOLE, Scale, resample, unscaled
 from tta.model.frozen import Interpolation, Recipe
-from tta.scan.components import Box, bounding_box
+from tta.scan.components import Box, bounding_box, flipped_box
 from tta.scan.grid import on_grid_of, orientation_of
 from tta.views.frame import Axis, Frame
 
@@ -86,10 +86,7 @@ class Placement:
             window.append(slice(span.start * new // old, min(math.ceil(span.stop * new / old), new)))
         if max(interpolation.order, interpolation.order_z) > 1:  # a cubic can overshoot anywhere
             window = [slice(0, length) for length in self._cropped_shape]
-        flipped = [
-            slice(length - span.stop, length - span.start) if axis in self._flips else span
-            for axis, (span, length) in enumerate(zip(window, self._cropped_shape, strict=True))
-        ]
+        flipped = flipped_box(tuple(window), self._cropped_shape, self._flips)
         box = tuple(flipped[axis] for axis in self._back)
         marked = volume.new_zeros([span.stop - span.start for span in self.box], dtype=torch.bool)
         marked[box] = self._restored(volume, tuple(window)) > level

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import islice
 
 import torch
@@ -15,10 +15,12 @@ from tta.engine.cores import side_by_side
 from tta.engine.device import wait_for
 from tta.engine.ensemble import Ensemble
 from tta.engine.fusion import Prediction
+from tta.engine.placement import box_around
 from tta.engine.preprocess import Prepared
 from tta.engine.scores import margin_at, margin_of
 from tta.engine.tiles import Tile, Tiling
 from tta.modality import Modality
+from tta.scan.components import Box, flipped_box
 from tta.views.view import PLAIN, View
 from tta.views.warp import Warp
 
@@ -92,12 +94,7 @@ class Sweep:
                 tiles = [*tiles, *around]
 
         self._doubt_tiles = self._tiles_for(self._doubt, VIEW_SHARE)
-        self._from_other_tiles = None
-        if not self._exact and not self.dropped:
-            # What is left of the plain view without the tiles that the other views run.
-            self._from_other_tiles = total.copy_(self._plain)
-            for tile in self._doubt_tiles:
-                self._tiling.add(self._from_other_tiles, tile, by_tile[tile].float() / -self._folds)
+        self._scouted = {tile: by_tile[tile] for tile in self._doubt_tiles if tile in by_tile}
         return Prediction(self._plain)
 
     def plan(self, view: View) -> Job:
@@ -119,28 +116,52 @@ class Sweep:
             return Prediction(self._plain, kept)
         data = self._prepared.altered(job.view)
         data = data if job.warp is None else job.warp.apply(data)
-        scores = self._zeros()
-        flips = tuple(axis + 2 for axis in job.view.flipped_axes(self._prepared.placement.frame))
-        for tile, patch in self._predicted(data, job.tiles, range(self._folds), flips):
+        revises = job.warp is None and not self._exact
+        scores = self._plain.clone() if revises else self._zeros()
+        flips = job.view.flipped_axes(self._prepared.placement.frame)
+        boxes = self._doubt_boxes if job.view.only_flips else {}
+        for tile, patch in self._predicted(data, job.tiles, range(self._folds), flips, boxes):
+            if revises:
+                scouted, box = self._scouted[tile], boxes.get(tile, ())
+                change = torch.zeros_like(scouted, dtype=torch.float32)
+                change[:, *box] = patch - scouted[:, *box]
+                patch = change
             self._tiling.add(scores, tile, patch / self._folds)
         del data
         if job.warp is None:
-            return Prediction(
-                scores if self._from_other_tiles is None else scores.add_(self._from_other_tiles)
-            )
+            return Prediction(scores)
         scores = job.warp.undo(scores)
         if skipped := set(self._tiling.all) - set(job.tiles):
             scores.addcmul_(self._plain, job.warp.undo(self._tiling.share_of(skipped)[None]))
         return Prediction(scores, kept)
 
+    @cached_property
+    def _doubt_boxes(self) -> dict[Tile, Box]:
+        """The part of each tile that a mirror needs, if the network can leave out the rest."""
+        if self._exact or not self._ensemble.takes_boxes:
+            return {}
+        return {
+            tile: box_around(self._tiling.within(tile, self._doubt, PLAIN_SHARE))
+            for tile in self._doubt_tiles
+        }
+
     def _predicted(
-        self, data: Tensor, tiles: Sequence[Tile], folds: Sequence[int], flips: tuple[int, ...] = ()
+        self,
+        data: Tensor,
+        tiles: Sequence[Tile],
+        folds: Sequence[int],
+        flips: Sequence[int] = (),
+        boxes: Mapping[Tile, Box] | None = None,
     ) -> Iterator[tuple[Tile, Tensor]]:
-        """Each tile's scores, summed over the folds."""
+        """The scores of each tile, or of its box, summed over the folds."""
+        axes = [axis + 2 for axis in flips]
 
         def predict(batch: Sequence[Tile]) -> tuple[Sequence[Tile], Tensor]:
-            patches = torch.stack([self._tiling.cut(data, tile) for tile in batch]).flip(flips)
-            return batch, reduce(Tensor.add_, (self._ensemble(fold, patches) for fold in folds)).flip(flips)
+            patches = torch.stack([self._tiling.cut(data, tile) for tile in batch]).flip(axes)
+            # Only a CPU takes boxes, and its batches hold one tile.
+            box = flipped_box(boxes[batch[0]], self._recipe.patch, flips) if boxes else ()
+            scores = reduce(Tensor.add_, (self._ensemble(fold, patches, box) for fold in folds))
+            return batch, scores.flip(axes)
 
         started, waiting = time.monotonic(), iter(tiles)
         batches = iter(lambda: list(islice(waiting, self._ensemble.batch_size)), [])  # the size may fall
@@ -150,7 +171,8 @@ class Sweep:
             self.passes += len(batch) * len(folds)
             self._progress(self.passes, self._planned_passes)
         wait_for(self._ensemble.device)
-        self._seconds_per_pass = (time.monotonic() - started) / (len(tiles) * len(folds))
+        if not boxes:  # the next view may need whole tiles
+            self._seconds_per_pass = (time.monotonic() - started) / (len(tiles) * len(folds))
 
     def _affords(self, work: str, passes: int) -> bool:
         if self.dropped or time.monotonic() + passes * self._seconds_per_pass > self._deadline:

@@ -52,9 +52,7 @@ class Tiling:
 
     def cut(self, volume: Tensor, tile: Tile) -> Tensor:
         """A whole patch from a (channels, *shape) volume."""
-        padding = [side for line in reversed(self._lines) for side in line.padding]
-        patch = volume[:, *self._box(tile)]
-        return functional.pad(patch, padding) if any(padding) else patch
+        return self._padded(volume[:, *self._box(tile)])
 
     def add(self, total: Tensor, tile: Tile, patch: Tensor) -> None:
         """Add a patch to a volume, weighted by the tile's share."""
@@ -83,6 +81,14 @@ class Tiling:
             pairs = zip(line.spans, line.shares, strict=True)
             largest = torch.stack([(largest[at] * row[at, None, None]).amax(0) for at, row in pairs], -1)
         return self._where(largest > share)
+
+    def within(self, tile: Tile, voxels: Tensor, share: float) -> Tensor:
+        """A patch that marks those of the given voxels of which the tile has more than `share`."""
+        return self._padded(voxels[self._box(tile)] & (self._share(tile) > share))
+
+    def _padded(self, patch: Tensor) -> Tensor:
+        padding = [side for line in reversed(self._lines) for side in line.padding]
+        return functional.pad(patch, padding) if any(padding) else patch
 
     def _where(self, flags: Tensor) -> list[Tile]:
         return list(itertools.compress(self.all, flags.flatten().tolist()))

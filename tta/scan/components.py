@@ -1,5 +1,7 @@
 """The parts of a mask: where it lies, and what counts as one lesion."""
 
+from collections.abc import Sequence
+
 import cc3d
 import numpy as np
 
@@ -20,3 +22,11 @@ def bounding_box(mask: np.ndarray, *, margin: int = 0) -> Box:
         box.append(slice(max(first - margin, 0), last + 1 + margin))
         mask = mask[(slice(None),) * axis + (box[-1],)]
     return tuple(box)
+
+
+def flipped_box(box: Box, shape: Sequence[int], axes: Sequence[int]) -> Box:
+    """Where a box lies once its volume is flipped along those axes."""
+    return tuple(
+        slice(length - span.stop, length - span.start) if axis in axes else span
+        for axis, (span, length) in enumerate(zip(box, shape, strict=True))
+    )

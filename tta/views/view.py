@@ -30,6 +30,10 @@ class View(RootModel[Annotated[tuple[AnyStep, ...], Field(max_length=16)]]):
     def __str__(self) -> str:
         return ", ".join(map(str, self.root)) or "plain"
 
+    @property
+    def only_flips(self) -> bool:
+        return all(isinstance(step, Flip) for step in self.root)
+
     def alterations(self, modality: Modality) -> list[Alteration]:
         return [step for step in self.root if isinstance(step, Alteration) and step.alters(modality)]
 
