@@ -21,7 +21,7 @@ from tta.errors import InputError
 from tta.files import BUNDLED
 from tta.measure.metrics import score
 from tta.modality import Modality
-from tta.model.frozen import Channel
+from tta.model.frozen import Channel, FusionSpace
 from tta.model.normalisation import Normalisation
 from tta.offline.fit.candidates import CANDIDATES
 from tta.scan.clicks import Clicks
@@ -94,6 +94,19 @@ def test_every_view_comes_back_to_its_place_and_skipping_changes_nothing(view):
     assert default.passes < exact.passes or view == PLAIN
     centres = [np.argwhere(mask[:28]).mean(0) for mask in (voxels(exact.mask), voxels(pet) > 4)]
     np.testing.assert_allclose(*centres, atol=0.15)
+
+
+@pytest.mark.parametrize("space", FusionSpace)
+def test_a_lesion_that_the_plain_view_rejects_by_seven_log_odds_is_not_skipped(space):
+    ct, pet = spotted_scan([])
+    pet[13:18, 17:22, 37:42] = 2.25
+    model, coefficients = pointwise_model(fusion_space=space), Coefficients.of({PLAIN: 1, gain(3): 3})
+    exact, default = (Segmenter(model, coefficients, exact=e).segment(ct, pet) for e in (True, False))
+    assert voxels(exact.mask).sum() == 5**3
+    np.testing.assert_array_equal(voxels(default.mask), voxels(exact.mask))
+    assert default.passes < exact.passes
+    narrow = Segmenter(replace(model, doubt_log_odds=4), coefficients)
+    assert not voxels(narrow.segment(ct, pet).mask).any()
 
 
 def test_views_are_fused_softly_by_weight():

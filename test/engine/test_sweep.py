@@ -5,7 +5,7 @@ from tiny_models import tiny_plans, write_v2
 
 from tta.engine.ensemble import Ensemble
 from tta.engine.preprocess import prepare
-from tta.engine.sweep import DOUBT_LOG_ODDS, PLAIN_SHARE, Sweep
+from tta.engine.sweep import PLAIN_SHARE, Sweep
 from tta.model.loading import load_model
 from tta.scan.pair import load_scan
 from tta.views.coefficients import MIRROR
@@ -31,7 +31,7 @@ def views_of(model, views, shape, *, boxes):
     ensemble.takes_boxes = boxes
     level = Sweep(prepared, ensemble, exact=True).scout().scores.quantile(0.998)
     sweep = Sweep(prepared, ensemble, exact=False)
-    plain = sweep.scout(threshold=float((level.double() + DOUBT_LOG_ODDS).sigmoid())).scores[0]
+    plain = sweep.scout(threshold=float((level.double() + model.doubt_log_odds).sigmoid())).scores[0]
     return plain, plain > level, torch.cat([sweep.run(sweep.plan(view)).scores for view in views])
 
 

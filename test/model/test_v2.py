@@ -271,3 +271,11 @@ def test_a_model_with_clicks_agrees_with_stock_on_the_baselines_click_maps(tmp_p
         for given in (clicks, None)
     )
     assert np.quantile(abs(clicked - expected), 0.99) < 0.01 < np.quantile(abs(unclicked - expected), 0.9)
+
+
+def test_a_recorded_doubt_replaces_the_default_and_leaves_the_digest(tmp_path):
+    unrecorded = load_model(write_v2(tmp_path))
+    Sidecar(orientation="LPS", doubt_log_odds=5).write(tmp_path)
+    recorded = load_model(tmp_path)
+    assert (unrecorded.doubt_log_odds, recorded.doubt_log_odds, load_model().doubt_log_odds) == (8, 5, 4)
+    assert recorded.digest == unrecorded.digest

@@ -112,6 +112,7 @@ class Segmenter:
                 **self.coefficients.model_dump(mode="json", exclude={"method", "model"}),
             },
             "exact": self.exact,
+            "doubt_log_odds": self.model.doubt_log_odds,
             "time_budget": self.time_budget,
         }
 

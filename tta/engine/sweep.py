@@ -26,8 +26,6 @@ from tta.views.warp import Warp
 
 BODY_SUV = 0.5
 """The scout looks wherever uptake is above this, which resting muscle is."""
-DOUBT_LOG_ODDS = 4.0
-"""A voxel is in doubt when the scout puts it less than this far below the threshold."""
 PLAIN_SHARE = 0.002
 """Tiles with over this share of a voxel in doubt run plainly: two tiles can differ by tens of logits."""
 VIEW_SHARE = 0.03
@@ -77,9 +75,10 @@ class Sweep:
                 if not self._exact:
                     by_tile[tile] = (scores + by_tile.get(tile, 0)).clamp_(-_HALF_MAX, _HALF_MAX).half()
 
-        doubt_above = margin_at(threshold, self._recipe.fusion_space, less_log_odds=DOUBT_LOG_ODDS)
+        model = self._ensemble.model
+        doubt_above = margin_at(threshold, self._recipe.fusion_space, less_log_odds=model.doubt_log_odds)
         tiles = self._tiling.all if self._exact else self._tiling.leading(self._body() | clicked)
-        for fold, name in enumerate(self._ensemble.model.folds):
+        for fold, name in enumerate(model.folds):
             if fold and not self._affords(f"fold {name}", len(tiles)):
                 continue
             look(tiles, [fold])

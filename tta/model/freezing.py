@@ -12,7 +12,7 @@ from torch import nn
 
 from tta.errors import ModelError
 from tta.model.folder import ModelFolder
-from tta.model.frozen import FrozenModel, Recipe
+from tta.model.frozen import DOUBT_LOG_ODDS, FrozenModel, Recipe
 from tta.model.network import Architecture
 
 
@@ -35,6 +35,7 @@ def freeze(
         networks=tuple(networks),
         folds=tuple(folder.checkpoints),
         digest=hashlib.sha256(identity.encode()).hexdigest(),
+        doubt_log_odds=folder.sidecar.doubt_log_odds or DOUBT_LOG_ODDS,
     )
 
 

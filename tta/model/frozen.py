@@ -8,6 +8,9 @@ from torch import nn
 from tta.modality import Modality
 from tta.model.normalisation import Normalisation
 
+DOUBT_LOG_ODDS = 8.0
+"""For a model that records none. One view can reject by over 5 log-odds a lesion that the others mark."""
+
 
 class FusionSpace(Enum):
     """What is averaged over tiles, views and folds."""
@@ -77,3 +80,5 @@ class FrozenModel:
     folds: tuple[str, ...]
     digest: str
     """Identifies the weights and the recipe, wherever the folder lies."""
+    doubt_log_odds: float = DOUBT_LOG_ODDS
+    """A voxel is in doubt when the plain view puts it less than this far below the threshold."""

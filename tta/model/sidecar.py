@@ -41,6 +41,7 @@ class Sidecar(BaseModel):
     channels: Annotated[tuple[Modality, ...] | None, BeforeValidator(_parse_channels)] = None
     tumour_label: int | None = Field(default=None, ge=1)
     click_sigma: float | None = Field(default=None, ge=0, le=20)
+    doubt_log_odds: float | None = Field(default=None, ge=2, le=16)
     licence: str | None = None
     credit: str | None = None
 

@@ -13,7 +13,7 @@ from tta.engine.fusion import Prediction
 from tta.engine.placement import Placement
 from tta.engine.preprocess import prepare
 from tta.engine.scores import margin_at, probability_of
-from tta.engine.sweep import DOUBT_LOG_ODDS, Sweep
+from tta.engine.sweep import Sweep
 from tta.files import digest, require_file
 from tta.offline.fit.cache import Entry, Sparse
 from tta.offline.fit.evidence import LOWEST_THRESHOLD, Evidence, encode
@@ -57,7 +57,7 @@ def _predict(case: Case, ensemble: Ensemble, entries: dict[View, Entry]) -> None
     prepared = prepare(load_scan(case.ct, case.pet), ensemble.model.recipe, ensemble.device)
     sweep = Sweep(prepared, ensemble, exact=False)
     scouted = sweep.scout(threshold=LOWEST_THRESHOLD).restored(prepared.placement).scores[0]
-    doubt = scouted > margin_at(LOWEST_THRESHOLD, space, less_log_odds=DOUBT_LOG_ODDS)
+    doubt = scouted > margin_at(LOWEST_THRESHOLD, space, less_log_odds=ensemble.model.doubt_log_odds)
     for view, entry in entries.items():
         entry.write(_sparse(sweep.run(sweep.plan(view)), doubt, prepared.placement))
 
