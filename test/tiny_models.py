@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import SimpleITK as sitk
 import torch
+from nnunetv2.utilities.checkpoints import save_checkpoint_file
 from nnunetv2.utilities.get_network_from_plans import get_network_from_plans
 
 from tta.model.sidecar import Sidecar
@@ -145,6 +146,14 @@ def write_v2(
         (folder / f"fold_{fold}").mkdir(exist_ok=True)
         torch.save(checkpoint, folder / f"fold_{fold}" / "checkpoint_final.pth")
     return folder
+
+
+def as_safetensors(folder, fold, **entries):
+    """Store a fold as nnU-Net does from 2.9, with more entries."""
+    old = folder / f"fold_{fold}/checkpoint_final.pth"
+    save_checkpoint_file(torch.load(old) | entries, str(new := old.with_suffix(".safetensors")))
+    old.unlink()
+    return new
 
 
 def tiny_scan(*, shape=(22, 34, 26), spacing=(4.0, 3.0, 3.0), margin=0, seed=0):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 import torch
-from tiny_models import write_v2
+from tiny_models import as_safetensors, write_v2
 
 from tta.errors import ModelError
 from tta.model.folder import holds_model
@@ -59,6 +59,24 @@ def test_unfinished_folds_are_never_used_in_silence(tmp_path, caplog):
     shutil.rmtree(tmp_path / "fold_1")
     with pytest.raises(ModelError, match=r"checkpoint_final\.pth"):
         load_model(tmp_path)
+
+
+@pytest.mark.parametrize("converted", ["012", "0", "1"])
+def test_folds_may_be_in_either_format(tmp_path, caplog, converted):
+    expected = load_model(write_v2(tmp_path, folds="012"))
+    for fold in converted:
+        as_safetensors(tmp_path, fold)
+    model = load_model(tmp_path)
+    assert (model.folds, model.digest) == (expected.folds, expected.digest)
+    assert "left out" not in caplog.text
+
+
+def test_safetensors_count_where_a_fold_has_both(tmp_path, caplog, recwarn):
+    expected = load_model(write_v2(tmp_path)).digest
+    as_safetensors(tmp_path, 0)
+    assert load_model(write_v2(tmp_path, seed=1)).digest == expected
+    assert "checkpoint_final.pth is left out" in caplog.text
+    assert not recwarn.list
 
 
 def test_a_proxy_loads_like_any_other_model(tmp_path):

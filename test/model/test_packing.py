@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 import torch
-from tiny_models import stock_v2, tiny_scan, write_v2
+from tiny_models import as_safetensors, stock_v2, tiny_scan, write_v2
 from tiny_v1 import write_v1
 from typer.testing import CliRunner
 
@@ -49,8 +49,11 @@ def test_a_packed_model_is_lean_settled_and_the_same(tmp_path, caplog):
 
 
 def test_stock_runs_a_packed_model(tmp_path):
-    source = write_v2(tmp_path / "source")
+    source = write_v2(tmp_path / "source", folds="01")
+    large = as_safetensors(source, 1, optimizer_state=torch.ones(10**6))
     pack_folder(open_folder(source), tmp_path / "packed")
+    assert (tmp_path / "packed" / large.relative_to(source)).stat().st_size < 10**6
+    assert load_model(tmp_path / "packed").digest == load_model(source).digest
     before, after = (
         stock_v2(folder, tiny_scan(), mirror=False)[1] for folder in (source, tmp_path / "packed")
     )

@@ -15,9 +15,11 @@ logger = logging.getLogger(__name__)
 V2_PLANS = "plans.json"
 V1_PLANS = "plans.pkl"
 _CHECKPOINTS = {
-    V2_PLANS: ("checkpoint_final.pth", "checkpoint_best.pth"),
-    V1_PLANS: ("model_final_checkpoint.model", "model_best.model"),
+    V2_PLANS: ("checkpoint_final", "checkpoint_best"),
+    V1_PLANS: ("model_final_checkpoint", "model_best"),
 }
+_SUFFIXES = {V2_PLANS: (".pth", ".safetensors"), V1_PLANS: (".model",)}
+"""Where a fold has both, the later one counts, as in nnU-Net."""
 _WEIGHTS = (".pth", ".pt", ".model", ".ckpt", ".pkl", ".safetensors", ".onnx", ".bin", ".h5")
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".zst", ".7z")
 
@@ -101,7 +103,10 @@ def _choose_checkpoints(plans: Path, folds: Sequence[str] | None) -> dict[str, P
     final, best = _CHECKPOINTS[plans.name]
     present = _trained_folds(plans)
     if not present:
-        raise ModelError(f"{folder} has no fold_*/{final}. Copy the trained folds beside {plans.name}.")
+        sought = " or ".join(_SUFFIXES[plans.name])
+        raise ModelError(
+            f"{folder} has no fold_*/{final}{sought}. Copy the trained folds beside {plans.name}."
+        )
     if folds:
         chosen = {str(fold).removeprefix("fold_") for fold in folds}
     else:
@@ -114,16 +119,21 @@ def _choose_checkpoints(plans: Path, folds: Sequence[str] | None) -> dict[str, P
             f"{folder} has no trained fold {', '.join(sorted(missing))}. "
             f"Choose --folds from: {' '.join(present)}."
         )
-    if next(iter(present.values())).name == best:
-        logger.warning("%s has no %s: using %s.", folder, final, best)
+    if (first := next(iter(present.values()))).stem == best:
+        logger.warning("%s has no %s: using %s.", folder, final, first.name)
+    for checkpoint in (present[fold] for fold in sorted(chosen)):
+        if checkpoint != (unused := checkpoint.with_suffix(_SUFFIXES[plans.name][0])) and unused.exists():
+            logger.warning("%s is left out: %s counts, as in nnU-Net.", unused, checkpoint.name)
     return {fold: checkpoint for fold, checkpoint in present.items() if fold in chosen}
 
 
 def _trained_folds(plans: Path) -> dict[str, Path]:
     for name in _CHECKPOINTS[plans.name]:
-        checkpoints = sorted(plans.parent.glob(f"*/{name}"))
+        checkpoints = [
+            path for suffix in _SUFFIXES[plans.name] for path in plans.parent.glob(f"*/{name}{suffix}")
+        ]
         # v1 keeps the fold that saw every case in `all`, and v2 in `fold_all`.
         folds = {path.parent.name.removeprefix("fold_"): path for path in checkpoints}
-        if folds := {fold: path for fold, path in folds.items() if re.fullmatch(r"\d+|all", fold)}:
+        if folds := {fold: folds[fold] for fold in sorted(folds) if re.fullmatch(r"\d+|all", fold)}:
             return folds
     return {}

@@ -7,10 +7,10 @@ from pathlib import Path
 from tta.errors import ModelError
 from tta.files import atomic
 from tta.model import v1, v2
+from tta.model.checkpoints import read_checkpoint, write_checkpoint
 from tta.model.folder import V1_PLANS, ModelFolder
 from tta.model.frozen import FrozenModel
 from tta.model.loading import load_folder
-from tta.model.pickles import read_checkpoint, write_checkpoint
 from tta.model.v1_plans import POSTPROCESSING
 
 _NOTICES = r"(?i)(licen[cs]e|notice|readme|model.?card).*"

@@ -1,10 +1,9 @@
-"""Checkpoints and v1's pickles, read without running anything that they name.
+"""Torch's and v1's pickles, read without running anything that they name.
 
 numpy's own constructors are kept out too, since an array of objects can be made to point anywhere in memory.
 The stand-ins below rebuild numbers, and nothing else.
 """
 
-import io
 import pickle
 import re
 import zipfile
@@ -18,8 +17,8 @@ import numpy as np
 import torch
 
 from tta.errors import ModelError
-from tta.files import Schema, atomic, require_file
-from tta.model.schema import validate
+from tta.files import Schema, require_file
+from tta.model.schema import damaged, validate
 
 
 class _Dtype:
@@ -87,7 +86,7 @@ def _refusing(path: Path) -> Iterator[None]:
                 f"{path} asks for {named[1]}, which could run code, so it was not loaded. "
                 "If you trust it, save it again with only tensors, numbers and text."
             ) from None
-        raise ModelError(f"{path} is cut short or damaged. Copy or download it again.") from fault
+        raise damaged(path) from fault
 
 
 def read_pickle(path: Path, schema: type[Schema]) -> Schema:
@@ -96,17 +95,8 @@ def read_pickle(path: Path, schema: type[Schema]) -> Schema:
     return validate(content, schema, path)
 
 
-def read_checkpoint(path: Path, schema: type[Schema]) -> Schema:
-    """The tensors are mapped from the file, so an optimiser's state beside them is never read."""
+def load_torch_pickle(path: Path) -> object:
+    """The tensors are mapped from the file, and read only when they are used."""
     stand_ins: list[Any] = [(stand_in, name) for name, stand_in in _STAND_INS.items()]
     with _refusing(path), torch.serialization.safe_globals(stand_ins):
-        content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    return validate(content, schema, path)
-
-
-def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    # Through memory, since torch reports a full disk as a fault of its own and not as an OSError.
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    with atomic(path) as scratch:
-        scratch.write_bytes(buffer.getbuffer())
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from tta.errors import ModelError
 from tta.files import digest, read_json
 from tta.modality import Modality
+from tta.model.checkpoints import read_checkpoint
 from tta.model.frozen import Channel, Crop, FrozenModel, Interpolation, Recipe
 from tta.model.network import fill
 from tta.model.normalisation import Normalisation
-from tta.model.pickles import read_checkpoint
 from tta.model.schema import Record
 
 DESCRIPTION, WEIGHTS = "proxy.json", "weights.pth"

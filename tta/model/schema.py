@@ -38,6 +38,10 @@ def validate(content: object, schema: type[Schema], path: Path) -> Schema:
         ) from None
 
 
+def damaged(path: Path) -> ModelError:
+    return ModelError(f"{path} is cut short or damaged. Copy or download it again.")
+
+
 def unsupported(path: Path, what: str) -> ModelError:
     return ModelError(
         f"{path}: {what} is not supported. Use a single-stage 3D model with standard preprocessing, "

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from tta.errors import ModelError
 from tta.files import read_json
+from tta.model.checkpoints import read_checkpoint
 from tta.model.folder import ModelFolder, require_alike
 from tta.model.freezing import freeze
 from tta.model.frozen import Channel, FrozenModel, Recipe
 from tta.model.network import fill, unwrap
-from tta.model.pickles import read_checkpoint
 from tta.model.roles import settle_channels, settle_click_sigma, settle_orientation, settle_tumour
 from tta.model.schema import Record, unsupported
 from tta.model.v2_plans import Dataset, Plans

@@ -16,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tta.console import Progress
 from tta.engine.device import computing_in, fast_dtype, has_bfloat16
 from tta.errors import InputError
-from tta.model.pickles import read_checkpoint, write_checkpoint
+from tta.model.checkpoints import read_checkpoint, write_checkpoint
 from tta.model.schema import Record
 from tta.offline.train.batches import Batches
 from tta.offline.train.history import Milestone, write_history

@@ -14,9 +14,9 @@ from tta.errors import InputError, ModelError
 from tta.files import BUNDLED, write_text
 from tta.modality import Modality
 from tta.model.catalogue import locate
+from tta.model.checkpoints import read_checkpoint
 from tta.model.folder import V2_PLANS, open_folder
 from tta.model.frozen import Recipe
-from tta.model.pickles import read_checkpoint
 from tta.model.sidecar import Sidecar
 from tta.model.v2 import DATASET, Checkpoint, load_v2
 from tta.offline.train.trainee import TUMOUR_PRIOR_LOG_ODDS, Trainee, save_weights

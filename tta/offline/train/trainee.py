@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tta.engine.cpu_layers import BlockUpsampling
+from tta.model.checkpoints import write_checkpoint
 from tta.model.frozen import Recipe
-from tta.model.pickles import write_checkpoint
 
 TUMOUR_PRIOR_LOG_ODDS = -5.0
 """A new network starts out sure of background, and spends no iterations learning that tumour is rare."""

@@ -9,9 +9,11 @@ from bad_models import Call
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from nnunetv2.utilities import checkpoints as stock
 
 from tta.errors import ModelError
-from tta.model.pickles import read_checkpoint, read_pickle
+from tta.model.checkpoints import read_checkpoint
+from tta.model.pickles import read_pickle
 from tta.model.schema import Record
 
 
@@ -49,10 +51,29 @@ def test_nothing_runs(tmp_path, kind, payload):
     assert list(tmp_path.iterdir()) == [tmp_path / "file"]
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+def save_safetensors(content, path):
+    stock.save_checkpoint_file(content, str(path))
+
+
+def test_a_pickle_named_as_safetensors_does_not_run(tmp_path):
+    torch.save({"value": Call(os.mkdir, str(tmp_path / "ran"))}, path := tmp_path / "file.safetensors")
+    with pytest.raises(ModelError, match=r"file\.safetensors is not a safetensors file"):
+        read_checkpoint(path, Holder)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_newer_safetensors_format_is_named(tmp_path, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(stock, "FORMAT_VERSION", stock.FORMAT_VERSION + 1)
+        save_safetensors({"value": 1}, path := tmp_path / "file.safetensors")
+    with pytest.raises(ModelError, match="newer nnU-Net"):
+        read_checkpoint(path, Holder)
+
+
+@pytest.mark.parametrize("kind", [*FORMATS, "safetensors"])
 def test_damage_is_named(tmp_path, kind):
-    write, read = FORMATS[kind]
-    path = tmp_path / "file"
+    write, read = FORMATS.get(kind, (save_safetensors, read_checkpoint))
+    path = tmp_path / f"file.{kind}"
     write({"value": list(range(1000))}, path)
     for content, cause in (
         (path.read_bytes()[:1000], "cut short"),
