@@ -17,8 +17,10 @@ from tta.cli.fit import fit
 from tta.engine.ensemble import Ensemble
 from tta.engine.ranks import Ranks
 from tta.errors import InputError
+from tta.files import digest
 from tta.measure.metrics import score
 from tta.model.frozen import FusionSpace
+from tta.offline.fit.cache import Entry
 from tta.offline.fit.collect import collect
 from tta.offline.fit.islands import Islands
 from tta.offline.fit.pipeline import study_cases, write_study
@@ -124,10 +126,17 @@ def test_only_what_changed_is_predicted_again(cases, tmp_path):
     assert files_written() == 0
     assert files_written(views=(PLAIN, LOUDER, QUIETER)) == 1
     assert files_written(model=replace(model, digest="retrained")) == 2
+    assert files_written(model=replace(model, doubt_log_odds=6)) == 2
     sitk.WriteImage(sitk.BinaryDilate(sitk.ReadImage(case.label)), case.label)
     assert files_written() == 1
     sitk.WriteImage(sitk.ReadImage(case.pet) * 1.1, case.pet)
     assert files_written() == 3
+
+
+def test_stored_entries_that_name_no_margin_serve_a_margin_of_four(cases, tmp_path):
+    case, model = cases[3], replace(pointwise_model(), doubt_log_odds=4)
+    collect(case, [Ensemble(model, CPU)], [PLAIN], tmp_path / "cache")
+    assert Entry.of(tmp_path / "cache", digest(case.ct, case.pet), model.digest, "[]").exists()
 
 
 def test_unusable_datasets_are_refused(cases, tmp_path):

@@ -23,6 +23,9 @@ from tta.scan.grid import voxel_ml
 from tta.scan.pair import load_scan
 from tta.views.view import View
 
+_UNNAMED_MARGIN = 4
+"""The doubt margin of the stored entries whose names hold none."""
+
 
 def collect(case: Case, ensembles: Sequence[Ensemble], views: Sequence[View], cache: Path) -> list[Evidence]:
     """Each model's evidence on one case. Only what the cache lacks is predicted."""
@@ -37,7 +40,9 @@ def collect(case: Case, ensembles: Sequence[Ensemble], views: Sequence[View], ca
     evidence = []
     for ensemble in ensembles:
         model = ensemble.model
-        entries = {view: Entry.of(cache, scan_digest, model.digest, view.model_dump_json()) for view in views}
+        margin = [] if model.doubt_log_odds == _UNNAMED_MARGIN else [f"{model.doubt_log_odds:g}"]
+        key = scan_digest, model.digest
+        entries = {view: Entry.of(cache, *key, view.model_dump_json(), *margin) for view in views}
         if missing := {view: entry for view, entry in entries.items() if not entry.exists()}:
             _predict(case, ensemble, missing)
         predictions = [entry.read() for entry in entries.values()]
