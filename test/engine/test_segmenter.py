@@ -1,3 +1,4 @@
+import json
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -105,8 +106,22 @@ def test_a_lesion_that_the_plain_view_rejects_by_seven_log_odds_is_not_skipped(s
     assert voxels(exact.mask).sum() == 5**3
     np.testing.assert_array_equal(voxels(default.mask), voxels(exact.mask))
     assert default.passes < exact.passes
-    narrow = Segmenter(replace(model, doubt_log_odds=4), coefficients)
-    assert not voxels(narrow.segment(ct, pet).mask).any()
+
+
+@pytest.mark.parametrize(("plain_weight", "marked"), [(0, 5**3), (1, 5**3), (1.5, 0)])
+def test_a_narrower_margin_holds_only_for_sets_that_follow_the_plain_view(plain_weight, marked):
+    ct, pet = spotted_scan([])
+    pet[13:18, 17:22, 37:42] = 2.25
+    model = replace(pointwise_model(), doubt_log_odds=4)
+    coefficients = Coefficients.of({PLAIN: plain_weight, gain(3): 3})
+    exact, default = (Segmenter(model, coefficients, exact=e).segment(ct, pet) for e in (True, False))
+    assert (voxels(exact.mask).sum(), voxels(default.mask).sum()) == (5**3, marked)
+
+
+@pytest.mark.parametrize("name", ["paper", "proxies", "fitted"])
+def test_the_shipped_sets_keep_the_bundled_margin(name):
+    shipped = json.loads((BUNDLED / "coeffs.json").read_text())["sets"][name]
+    assert Segmenter(coeffs=Coefficients.model_validate(shipped)).settings["doubt_log_odds"] == 4
 
 
 def test_views_are_fused_softly_by_weight():

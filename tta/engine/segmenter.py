@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from tta.engine.sweep import Sweep
 from tta.errors import InputError
 from tta.memory import keep_freed_memory
 from tta.modality import Modality
-from tta.model.frozen import FrozenModel
+from tta.model.frozen import DOUBT_LOG_ODDS, FrozenModel
 from tta.model.loading import load_model
 from tta.scan.clicks import Clicks, read_clicks
 from tta.scan.dicom.records import NO_OVERRIDES, Overrides
@@ -88,11 +88,13 @@ class Segmenter:
         if not isinstance(model, FrozenModel):
             names = None if folds is None else [str(fold) for fold in folds]
             model = load_model(model, folds=names, orientation=orientation, channels=channels)
-        self.model, self._ensemble = model, Ensemble(model, self.device, exact=exact)
         self.coefficients_name, chosen = load_coefficients(coeffs, model.digest)
         self.coefficients = chosen.without_flips_beyond(model.recipe.mirror_axes, network_frame(model.recipe))
         if forbidden := len(chosen.weights().keys() - self.coefficients.weights().keys()):
             logger.info("Left out %d views with flips that %s does not allow.", forbidden, model.name)
+        if model.doubt_log_odds < DOUBT_LOG_ODDS and not self.coefficients.follows_plain_view:
+            model = replace(model, doubt_log_odds=DOUBT_LOG_ODDS)  # such a set strays further from the scout
+        self.model, self._ensemble = model, Ensemble(model, self.device, exact=exact)
 
     def __str__(self) -> str:
         return (

@@ -64,6 +64,12 @@ class Coefficients(BaseModel):
             view: weights[view] for view in sorted(weights, key=lambda v: -weights[v]) if weights[view] > 0
         }
 
+    @property
+    def follows_plain_view(self) -> bool:
+        """Whether no view weighs over twice the plain one, which keeps the fused prediction near it."""
+        weights = self.weights()
+        return max(weights.values()) <= 2 * weights.get(PLAIN, 0)
+
     def without_flips_beyond(self, allowed: Iterable[int], frame: Frame) -> Self:
         """Drop the views that flip an axis along which a model was not trained to mirror."""
         axes = set(allowed)
