@@ -73,7 +73,7 @@ ours = partial(whole_process, sys.executable, "-m", "tta.cli")
 
 def stock_command(files: Files, *, mirror: bool, compiled: bool = False) -> str:
     output = Path(tempfile.mkdtemp(dir=files.folder))
-    words = stock.command(BUNDLED / "nnunet", ("all",), files.ct.parent, output, choose_device().type, mirror)
+    words = stock.command(BUNDLED / "nnunet", files.ct.parent, output, choose_device().type, mirror=mirror)
     # Stock starts a thread for each core of the machine, even those that it may not use.
     threads = {"nnUNet_def_n_proc": str(min(8, len(CORES)))}
     return whole_process(*words, environment=threads | {"nnUNet_compile": str(compiled)})

@@ -89,9 +89,8 @@ def command(bench: Bench) -> str:
         f"--output={bench.ours}",
     ]
     ours += [f"--ct={bench.ct}", f"--pet={bench.pet}"]
-    theirs = stock.command(
-        MODEL, ("all",), bench.ct.parent, bench.theirs.parent, DEVICE.type, coeffs == "mirror"
-    )
+    rival = stock.streaming_command if bench.options.streaming else stock.command
+    theirs = rival(MODEL, bench.ct.parent, bench.theirs.parent, DEVICE.type, mirror=coeffs == "mirror")
     our_time = seconds(lambda: outputs.append(subprocess.check_output(ours, env=environment, text=True)))
     their_time = seconds(lambda: subprocess.run(theirs, check=True, capture_output=True))
     return f"{ratio(their_time, our_time)}; {outputs[0].split()[-1]} passes; {bench.agreement()}"
@@ -176,6 +175,7 @@ def main() -> None:
     parser.add_argument("benchmarks", nargs="*", metavar="|".join(BENCHMARKS), default=list(BENCHMARKS))
     parser.add_argument("--scans", nargs="+", choices=scans.NAMES)
     parser.add_argument("--coeffs", choices=("mirror", "none"), default="mirror")
+    parser.add_argument("--streaming", action="store_true", help="for command: stock's streaming predictor")
     parser.add_argument("--plans", type=Path)
     parser.add_argument("--folds", type=int, choices=range(1, 6), default=1, help="for --plans")
     options = parser.parse_args()

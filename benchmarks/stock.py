@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +12,25 @@ import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
 
-def command(
-    model: Path, folds: tuple[str, ...], scans: Path, output: Path, device: str, mirror: bool
-) -> list[str]:
+def command(model: Path, scans: Path, output: Path, device: str, *, mirror: bool) -> list[str]:
     """`nnUNetv2_predict_from_modelfolder`, wherever its package is installed."""
     program = "import nnunetv2.inference.predict_from_raw_data as p; p.predict_entry_point_modelfolder()"
-    words = [
-        sys.executable,
-        "-c",
-        program,
-        "-i",
-        scans,
-        "-o",
-        output,
-        "-m",
-        model,
-        "-f",
-        *folds,
-        "-device",
-        device,
-    ]
-    return [*map(str, words), "--disable_progress_bar", *([] if mirror else ["--disable_tta"])]
+    return [*_python(program, scans, output, device, mirror), "-m", str(model)]
+
+
+def streaming_command(model: Path, scans: Path, output: Path, device: str, *, mirror: bool) -> list[str]:
+    """`nnUNetv2_predict_streaming`, which finds a model only by its place among nnU-Net's results."""
+    dataset = Path(tempfile.mkdtemp(dir=output.parent), "Dataset001_Model")
+    dataset.mkdir()
+    (dataset / "nnUNetTrainer__nnUNetPlans__3d_fullres").symlink_to(model)
+    program = "import nnunetv2.inference.predict_streaming as p; p.predict_entry_point_streaming()"
+    words = [*_python(program, scans, output, device, mirror), "-d", dataset.name, "-c", "3d_fullres"]
+    return ["env", f"nnUNet_results={dataset.parent}", *words]
+
+
+def _python(program: str, scans: Path, output: Path, device: str, mirror: bool) -> list[str]:
+    options = ["-i", str(scans), "-o", str(output), "-f", "all", "-device", device, "--disable_progress_bar"]
+    return [sys.executable, "-c", program, *options, *([] if mirror else ["--disable_tta"])]
 
 
 class Stock:
