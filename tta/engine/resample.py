@@ -65,8 +65,9 @@ def resample(
         resized = resized_along(resized, [axis for axis in order if axis not in by_slab])
     else:
         resized = resized_along(scale(volume), order)
-    if interpolation.order > 1:  # a cubic overshoots
-        resized = resized.clamp(*(scale(end(together, keepdim=True)) for end in (volume.amin, volume.amax)))
+    # A cubic overshoots. Where none ran, `resized` may still be the caller's memory.
+    if interpolation.order > 1 and any(shape[axis] != volume.shape[axis] for axis in together):
+        resized.clamp_(*(scale(end(together, keepdim=True)) for end in (volume.amin, volume.amax)))
     if apart is not None:
         resized = _resize_axis(resized, apart, shape[apart], interpolation.order_z, window[apart])
     return resized
