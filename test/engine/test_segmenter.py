@@ -31,6 +31,7 @@ from tta.views.coefficients import MIRROR, Coefficients
 from tta.views.frame import Axis
 from tta.views.geometric import Translate
 from tta.views.intensity import Gain
+from tta.views.mildness import is_mild
 from tta.views.view import PLAIN, View
 
 voxels = sitk.GetArrayFromImage
@@ -92,7 +93,7 @@ def test_every_view_comes_back_to_its_place_and_skipping_changes_nothing(view):
         Segmenter(pointwise_model(), coefficients, exact=e).segment(ct, pet) for e in (True, False)
     )
     assert dice(voxels(default.mask), voxels(exact.mask)) >= 0.99
-    assert default.passes < exact.passes or view == PLAIN
+    assert (default.passes < exact.passes) == is_mild(view) or view == PLAIN
     centres = [np.argwhere(mask[:28]).mean(0) for mask in (voxels(exact.mask), voxels(pet) > 4)]
     np.testing.assert_allclose(*centres, atol=0.15)
 
@@ -100,8 +101,8 @@ def test_every_view_comes_back_to_its_place_and_skipping_changes_nothing(view):
 @pytest.mark.parametrize("space", FusionSpace)
 def test_a_lesion_that_the_plain_view_rejects_by_seven_log_odds_is_not_skipped(space):
     ct, pet = spotted_scan([])
-    pet[13:18, 17:22, 37:42] = 2.25
-    model, coefficients = pointwise_model(fusion_space=space), Coefficients.of({PLAIN: 1, gain(3): 3})
+    pet[13:18, 17:22, 37:42] = 18.25
+    model, coefficients = pointwise_model(20, fusion_space=space), Coefficients.of({PLAIN: 1, gain(1.25): 3})
     exact, default = (Segmenter(model, coefficients, exact=e).segment(ct, pet) for e in (True, False))
     assert voxels(exact.mask).sum() == 5**3
     np.testing.assert_array_equal(voxels(default.mask), voxels(exact.mask))
@@ -111,17 +112,27 @@ def test_a_lesion_that_the_plain_view_rejects_by_seven_log_odds_is_not_skipped(s
 @pytest.mark.parametrize(("plain_weight", "marked"), [(0, 5**3), (1, 5**3), (1.5, 0)])
 def test_a_narrower_margin_holds_only_for_sets_that_follow_the_plain_view(plain_weight, marked):
     ct, pet = spotted_scan([])
-    pet[13:18, 17:22, 37:42] = 2.25
-    model = replace(pointwise_model(), doubt_log_odds=4)
-    coefficients = Coefficients.of({PLAIN: plain_weight, gain(3): 3})
+    pet[13:18, 17:22, 37:42] = 18.25
+    model = replace(pointwise_model(20), doubt_log_odds=4)
+    coefficients = Coefficients.of({PLAIN: plain_weight, gain(1.25): 3})
     exact, default = (Segmenter(model, coefficients, exact=e).segment(ct, pet) for e in (True, False))
     assert (voxels(exact.mask).sum(), voxels(default.mask).sum()) == (5**3, marked)
 
 
+def test_a_lesion_that_only_a_strong_view_finds_is_not_skipped(caplog):
+    ct, pet = spotted_scan([])
+    pet[13:18, 17:22, 37:42] = 1.8  # 8.8 log-odds below the cut
+    with caplog.at_level("INFO"):
+        segmenter = Segmenter(pointwise_model(), Coefficients.of({PLAIN: 1, gain(3.6): 1}))
+    assert voxels(segmenter.segment(ct, pet).mask).sum() == 5**3
+    assert "No tile is skipped, since the view 'gain pet 3.6'" in caplog.text
+
+
 @pytest.mark.parametrize("name", ["paper", "proxies", "fitted"])
-def test_the_shipped_sets_keep_the_bundled_margin(name):
-    shipped = json.loads((BUNDLED / "coeffs.json").read_text())["sets"][name]
-    assert Segmenter(coeffs=Coefficients.model_validate(shipped)).settings["doubt_log_odds"] == 4
+def test_the_shipped_sets_skip_at_the_bundled_margin(name):
+    shipped = Coefficients.model_validate(json.loads((BUNDLED / "coeffs.json").read_text())["sets"][name])
+    assert Segmenter(coeffs=shipped).settings["doubt_log_odds"] == 4
+    assert all(map(is_mild, shipped.weights()))
 
 
 def test_views_are_fused_softly_by_weight():

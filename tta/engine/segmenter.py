@@ -34,6 +34,7 @@ from tta.scan.grid import voxel_ml
 from tta.scan.images import clear_output, write_image
 from tta.scan.pair import ImageSource, Scan, load_scan
 from tta.views.coefficient_file import CoefficientSource, load_coefficients
+from tta.views.mildness import is_mild
 
 logger = logging.getLogger(__name__)
 
@@ -94,6 +95,10 @@ class Segmenter:
             logger.info("Left out %d views with flips that %s does not allow.", forbidden, model.name)
         if model.doubt_log_odds < DOUBT_LOG_ODDS and not self.coefficients.follows_plain_view:
             model = replace(model, doubt_log_odds=DOUBT_LOG_ODDS)  # such a set strays further from the scout
+        strong = [view for view in self.coefficients.weights() if not is_mild(view)]
+        if strong and not exact:
+            logger.info("No tile is skipped, since the view '%s' is far from the plain one.", strong[0])
+        self._every_tile = exact or bool(strong)
         self.model, self._ensemble = model, Ensemble(model, self.device, exact=exact)
 
     def __str__(self) -> str:
@@ -170,7 +175,7 @@ class Segmenter:
         # Bringing the mask back and writing it takes less than reading and preparing two images did.
         reserve = watch.seconds.get("read", 0) + watch.seconds["preprocess"]
         deadline = watch.started + (self.time_budget or math.inf) - reserve
-        sweep = Sweep(prepared, self._ensemble, exact=self.exact, deadline=deadline, progress=progress)
+        sweep = Sweep(prepared, self._ensemble, exact=self._every_tile, deadline=deadline, progress=progress)
         plain = sweep.scout(threshold=self.coefficients.threshold)
         watch.lap("scout")
 

@@ -20,7 +20,7 @@ from tta.errors import InputError
 from tta.files import digest
 from tta.measure.metrics import score
 from tta.model.frozen import FusionSpace
-from tta.offline.fit.cache import Entry
+from tta.offline.fit.cache import Entry, Sparse
 from tta.offline.fit.collect import collect
 from tta.offline.fit.islands import Islands
 from tta.offline.fit.pipeline import study_cases, write_study
@@ -38,8 +38,10 @@ from tta.views.intensity import Gain, Noise
 from tta.views.view import PLAIN, View
 
 CPU = torch.device("cpu")
-LOUDER, QUIETER = (View.of(Gain(modality="pet", factor=factor)) for factor in (1.5, 0.7))
-MOVED = View.of(Translate(axis=Axis.SUPERIOR_INFERIOR, mm=16))
+LOUDER, QUIETER = (
+    View.of(Gain(modality="pet", factor=factor)) for factor in (1.5, 0.8)
+)  # one strong, one mild
+MOVED = View.of(Translate(axis=Axis.SUPERIOR_INFERIOR, mm=12))
 VIEWS = (LOUDER, QUIETER, MOVED, View.of(Noise(modality="pet", deviation=1)))
 
 
@@ -131,6 +133,17 @@ def test_only_what_changed_is_predicted_again(cases, tmp_path):
     assert files_written() == 1
     sitk.WriteImage(sitk.ReadImage(case.pet) * 1.1, case.pet)
     assert files_written() == 3
+
+
+def test_a_strong_view_is_collected_where_the_scout_has_no_doubt(cases, tmp_path):
+    case, model, cache = cases[3], pointwise_model(100), tmp_path / "cache"
+    loud = View.of(Gain(modality="pet", factor=10), Gain(modality="pet", factor=5))
+    skipped = Entry.of(cache, digest(case.ct, case.pet), model.digest, loud.model_dump_json(), "8")
+    skipped.write(Sparse((1, 1, 1), 1, np.zeros(0, int), np.zeros(0, np.int8)))  # as release 0.8.0 left it
+    (evidence,) = collect(case, [Ensemble(model, CPU)], [PLAIN, loud], cache)
+    hot = np.flatnonzero(sitk.GetArrayFromImage(sitk.ReadImage(case.pet)) > 2)
+    assert len(hot) > 0
+    np.testing.assert_array_equal(evidence.indices[evidence.codes[1].numpy() >= 0], hot)
 
 
 def test_stored_entries_that_name_no_margin_serve_a_margin_of_four(cases, tmp_path):

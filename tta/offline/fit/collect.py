@@ -11,16 +11,18 @@ from torch import Tensor
 from tta.engine.ensemble import Ensemble
 from tta.engine.fusion import Prediction
 from tta.engine.placement import Placement
-from tta.engine.preprocess import prepare
+from tta.engine.preprocess import Prepared, prepare
 from tta.engine.scores import margin_at, probability_of
 from tta.engine.sweep import Sweep
 from tta.files import digest, require_file
+from tta.model.frozen import FrozenModel
 from tta.offline.fit.cache import Entry, Sparse
 from tta.offline.fit.evidence import LOWEST_THRESHOLD, Evidence, encode
 from tta.offline.labelled import label_path, load_labelled
 from tta.scan.datasets import Case
 from tta.scan.grid import voxel_ml
 from tta.scan.pair import load_scan
+from tta.views.mildness import is_mild
 from tta.views.view import View
 
 _UNNAMED_MARGIN = 4
@@ -40,14 +42,18 @@ def collect(case: Case, ensembles: Sequence[Ensemble], views: Sequence[View], ca
     evidence = []
     for ensemble in ensembles:
         model = ensemble.model
-        margin = [] if model.doubt_log_odds == _UNNAMED_MARGIN else [f"{model.doubt_log_odds:g}"]
-        key = scan_digest, model.digest
-        entries = {view: Entry.of(cache, *key, view.model_dump_json(), *margin) for view in views}
+        entries = {view: _entry(cache, scan_digest, model, view) for view in views}
         if missing := {view: entry for view, entry in entries.items() if not entry.exists()}:
             _predict(case, ensemble, missing)
         predictions = [entry.read() for entry in entries.values()]
         evidence.append(Evidence.of(case, reference.read(), predictions, model.recipe))
     return evidence
+
+
+def _entry(cache: Path, scan_digest: str, model: FrozenModel, view: View) -> Entry:
+    margin = [] if model.doubt_log_odds == _UNNAMED_MARGIN else [f"{model.doubt_log_odds:g}"]
+    tiles = [] if is_mild(view) else ["every tile"]
+    return Entry.of(cache, scan_digest, model.digest, view.model_dump_json(), *margin, *tiles)
 
 
 def _reference(label: sitk.Image) -> Sparse:
@@ -57,10 +63,15 @@ def _reference(label: sitk.Image) -> Sparse:
 
 @torch.inference_mode()
 def _predict(case: Case, ensemble: Ensemble, entries: dict[View, Entry]) -> None:
-    """Store each view where it marks anything, and wherever the scout is in doubt and so another view may."""
-    space = ensemble.model.recipe.fusion_space
     prepared = prepare(load_scan(case.ct, case.pet), ensemble.model.recipe, ensemble.device)
-    sweep = Sweep(prepared, ensemble, exact=False)
+    for mild in True, False:
+        if alike := {view: entry for view, entry in entries.items() if is_mild(view) == mild}:
+            _store(prepared, ensemble, alike, exact=not mild)
+
+
+def _store(prepared: Prepared, ensemble: Ensemble, entries: dict[View, Entry], *, exact: bool) -> None:
+    """Store each view where it marks anything, and wherever the scout is in doubt and so another view may."""
+    space, sweep = ensemble.model.recipe.fusion_space, Sweep(prepared, ensemble, exact=exact)
     scouted = sweep.scout(threshold=LOWEST_THRESHOLD).restored(prepared.placement).scores[0]
     doubt = scouted > margin_at(LOWEST_THRESHOLD, space, less_log_odds=ensemble.model.doubt_log_odds)
     for view, entry in entries.items():

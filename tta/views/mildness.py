@@ -1,0 +1,45 @@
+"""Which views stay so near the plain one that its prediction can tell where they are needed.
+
+Each limit is the furthest that `benchmarks/straying.py` checks.
+"""
+
+from typing import assert_never
+
+from tta.views.geometric import Flip, Rotate, Translate, Zoom
+from tta.views.intensity import Blur, Gain, Noise, Resize, Sharpen, Shift
+from tta.views.view import AnyStep, View
+
+
+def is_mild(view: View) -> bool:
+    """The steps share one limit, so two halves of a strong change do not pass for a mild one."""
+    return sum(map(_share_of_limit, view.root)) <= 1
+
+
+def _share_of_limit(step: AnyStep) -> float:
+    match step:
+        case Flip():
+            return 0
+        case Rotate():
+            return abs(step.degrees) / 15
+        case Zoom():
+            return _growth(step.factor) / 0.15
+        case Translate():
+            return abs(step.mm) / 12
+        case Resize():
+            return step.spacing_mm / 6
+        case Noise():
+            return step.deviation / {"ct": 20, "pet": 0.15}[step.modality]
+        case Blur():
+            return step.sigma_mm / 3
+        case Sharpen():
+            return step.amount / 0.7 * max(1, step.sigma_mm / 4)
+        case Shift():
+            return abs(step.offset) / {"ct": 30, "pet": 0.15}[step.modality]
+        case Gain():
+            return _growth(step.factor) / 0.25
+        case _:
+            assert_never(step)
+
+
+def _growth(factor: float) -> float:
+    return max(factor, 1 / factor) - 1
