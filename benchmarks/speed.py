@@ -29,6 +29,7 @@ from tta.engine.device import choose_device, wait_for
 from tta.engine.preprocess import prepare
 from tta.files import BUNDLED
 from tta.measure.metrics import score
+from tta.memory import keep_freed_memory
 from tta.model.loading import load_model
 from tta.scan.grid import voxel_ml
 from tta.scan.pair import load_scan
@@ -141,9 +142,9 @@ def preprocess(bench: Bench) -> str:
         load_scan(bench.ct, bench.pet),
         load_model(model).recipe,
     )
-    return ratio(
-        seconds(lambda: theirs.preprocess(*images)), seconds(lambda: prepare(scan, recipe, DEVICE), warm=True)
-    )
+    their_time = seconds(lambda: theirs.preprocess(*images))
+    keep_freed_memory()  # as a Segmenter does
+    return ratio(their_time, seconds(lambda: prepare(scan, recipe, DEVICE), warm=True))
 
 
 def memory(bench: Bench) -> str:
