@@ -101,8 +101,8 @@ def test_every_view_comes_back_to_its_place_and_skipping_changes_nothing(view):
 @pytest.mark.parametrize("space", FusionSpace)
 def test_a_lesion_that_the_plain_view_rejects_by_seven_log_odds_is_not_skipped(space):
     ct, pet = spotted_scan([])
-    pet[13:18, 17:22, 37:42] = 18.25
-    model, coefficients = pointwise_model(20, fusion_space=space), Coefficients.of({PLAIN: 1, gain(1.25): 3})
+    pet[13:18, 17:22, 37:42] = 38.25
+    model, coefficients = pointwise_model(40, fusion_space=space), Coefficients.of({PLAIN: 1, gain(1.1): 3})
     exact, default = (Segmenter(model, coefficients, exact=e).segment(ct, pet) for e in (True, False))
     assert voxels(exact.mask).sum() == 5**3
     np.testing.assert_array_equal(voxels(default.mask), voxels(exact.mask))
@@ -112,9 +112,9 @@ def test_a_lesion_that_the_plain_view_rejects_by_seven_log_odds_is_not_skipped(s
 @pytest.mark.parametrize(("plain_weight", "marked"), [(0, 5**3), (1, 5**3), (1.5, 0)])
 def test_a_narrower_margin_holds_only_for_sets_that_follow_the_plain_view(plain_weight, marked):
     ct, pet = spotted_scan([])
-    pet[13:18, 17:22, 37:42] = 18.25
-    model = replace(pointwise_model(20), doubt_log_odds=4)
-    coefficients = Coefficients.of({PLAIN: plain_weight, gain(1.25): 3})
+    pet[13:18, 17:22, 37:42] = 38.25
+    model = replace(pointwise_model(40), doubt_log_odds=4)
+    coefficients = Coefficients.of({PLAIN: plain_weight, gain(1.1): 3})
     exact, default = (Segmenter(model, coefficients, exact=e).segment(ct, pet) for e in (True, False))
     assert (voxels(exact.mask).sum(), voxels(default.mask).sum()) == (5**3, marked)
 

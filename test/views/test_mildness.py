@@ -20,9 +20,11 @@ ROLL = {"kind": "rotate", "axis": "superior-inferior"}
         ({"kind": "blur", "modality": "pet"}, "sigma_mm", 3, 4),
         ({"kind": "sharpen", "modality": "pet", "sigma_mm": 1}, "amount", 0.7, 0.8),
         ({"kind": "sharpen", "modality": "pet", "amount": 0.7}, "sigma_mm", 4, 5),
-        ({"kind": "shift", "modality": "ct"}, "offset", -30, -31),
+        ({"kind": "shift", "modality": "ct"}, "offset", -15, -16),
+        ({"kind": "shift", "modality": "ct"}, "offset", 30, 31),
         ({"kind": "shift", "modality": "pet"}, "offset", 0.15, 0.2),
-        ({"kind": "gain", "modality": "pet"}, "factor", 1.25, 1.3),
+        ({"kind": "gain", "modality": "pet"}, "factor", 1.1, 1.15),
+        ({"kind": "gain", "modality": "ct"}, "factor", 0.95, 0.9),
         ({"kind": "gain", "modality": "pet"}, "factor", 0.8, 0.75),
     ],
 )
@@ -36,5 +38,6 @@ def test_steps_add_up(degrees, mild):
     assert is_mild(View.model_validate([ROLL | {"degrees": degrees}] * 2)) == mild
 
 
-def test_the_quarter_turn_is_the_only_strong_candidate():
-    assert [str(view) for view in CANDIDATES if not is_mild(view)] == ["rotate superior-inferior 90"]
+def test_two_of_the_candidates_are_strong():
+    strong = [str(view) for view in CANDIDATES if not is_mild(view)]
+    assert strong == ["rotate superior-inferior 90", "gain pet 1.25"]

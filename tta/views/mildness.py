@@ -1,6 +1,6 @@
 """Which views stay so near the plain one that its prediction can tell where they are needed.
 
-Each limit is the furthest that `benchmarks/straying.py` checks.
+At each limit, `benchmarks/straying.py` found nothing marked that the plain view rejects by over 8 log-odds.
 """
 
 from typing import assert_never
@@ -22,7 +22,7 @@ def _share_of_limit(step: AnyStep) -> float:
         case Rotate():
             return abs(step.degrees) / 15
         case Zoom():
-            return _growth(step.factor) / 0.15
+            return _share(step.factor, 0.87, 1.15, neutral=1)
         case Translate():
             return abs(step.mm) / 12
         case Resize():
@@ -34,12 +34,12 @@ def _share_of_limit(step: AnyStep) -> float:
         case Sharpen():
             return step.amount / 0.7 * max(1, step.sigma_mm / 4)
         case Shift():
-            return abs(step.offset) / {"ct": 30, "pet": 0.15}[step.modality]
+            return _share(step.offset, *{"ct": (-15, 30), "pet": (-0.15, 0.15)}[step.modality], neutral=0)
         case Gain():
-            return _growth(step.factor) / 0.25
+            return _share(step.factor, *{"ct": (0.95, 1.05), "pet": (0.8, 1.1)}[step.modality], neutral=1)
         case _:
             assert_never(step)
 
 
-def _growth(factor: float) -> float:
-    return max(factor, 1 / factor) - 1
+def _share(value: float, lowest: float, highest: float, *, neutral: float) -> float:
+    return (value - neutral) / ((highest if value > neutral else lowest) - neutral)
