@@ -31,10 +31,10 @@ from tta.views.frame import Axis
 from tta.views.geometric import Rotate, Translate
 from tta.views.intensity import Gain, Shift
 from tta.views.mildness import is_mild
-from tta.views.view import View
+from tta.views.view import AnyStep, View
 
 MARGINS = 4, 8
-OTHER_STEPS = (
+OTHER_STEPS: tuple[AnyStep, ...] = (
     # Mild limits that fitting's candidates do not reach.
     Rotate(axis=Axis.LEFT_RIGHT, degrees=15),
     Rotate(axis=Axis.ANTERIOR_POSTERIOR, degrees=-15),
@@ -56,7 +56,7 @@ def strays(margin: Tensor, plain: Tensor, space: FusionSpace) -> dict[str, int]:
     counts = {"components": count}
     for log_odds in MARGINS:
         doubt = (plain > margin_at(0.5, space, less_log_odds=log_odds)).cpu().numpy()
-        counts[f"beyond {log_odds}"] = count - np.count_nonzero(np.unique(labels[doubt]))
+        counts[f"beyond {log_odds}"] = count - len(np.setdiff1d(labels[doubt], 0))
     return counts
 
 
