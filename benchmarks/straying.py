@@ -39,12 +39,11 @@ OTHER_STEPS: tuple[AnyStep, ...] = (
     Rotate(axis=Axis.LEFT_RIGHT, degrees=15),
     Rotate(axis=Axis.ANTERIOR_POSTERIOR, degrees=-15),
     Translate(axis=Axis.ANTERIOR_POSTERIOR, mm=-12),
-    Shift(modality="ct", offset=-15),
     *(Shift(modality="pet", offset=offset) for offset in (-0.15, 0.15)),
     *(Gain(modality="ct", factor=factor) for factor in (0.95, 1.05)),
     Gain(modality="pet", factor=1.1),
     # And past them.
-    Shift(modality="ct", offset=-30),
+    *(Shift(modality="ct", offset=offset) for offset in (-15, -30)),
     Gain(modality="ct", factor=0.8),
     Rotate(axis=Axis.SUPERIOR_INFERIOR, degrees=45),
     Gain(modality="pet", factor=2),

@@ -20,7 +20,7 @@ ROLL = {"kind": "rotate", "axis": "superior-inferior"}
         ({"kind": "blur", "modality": "pet"}, "sigma_mm", 3, 4),
         ({"kind": "sharpen", "modality": "pet", "sigma_mm": 1}, "amount", 0.7, 0.8),
         ({"kind": "sharpen", "modality": "pet", "amount": 0.7}, "sigma_mm", 4, 5),
-        ({"kind": "shift", "modality": "ct"}, "offset", -15, -16),
+        ({"kind": "shift", "modality": "ct"}, "offset", 0, -1),
         ({"kind": "shift", "modality": "ct"}, "offset", 30, 31),
         ({"kind": "shift", "modality": "pet"}, "offset", 0.15, 0.2),
         ({"kind": "gain", "modality": "pet"}, "factor", 1.1, 1.15),

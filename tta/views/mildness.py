@@ -3,6 +3,7 @@
 At each limit, `benchmarks/straying.py` found nothing marked that the plain view rejects by over 8 log-odds.
 """
 
+import math
 from typing import assert_never
 
 from tta.views.geometric import Flip, Rotate, Translate, Zoom
@@ -22,7 +23,7 @@ def _share_of_limit(step: AnyStep) -> float:
         case Rotate():
             return abs(step.degrees) / 15
         case Zoom():
-            return _share(step.factor, 0.87, 1.15, neutral=1)
+            return _share(step.factor, 0.87, 1.15)
         case Translate():
             return abs(step.mm) / 12
         case Resize():
@@ -33,13 +34,15 @@ def _share_of_limit(step: AnyStep) -> float:
             return step.sigma_mm / 3
         case Sharpen():
             return step.amount / 0.7 * max(1, step.sigma_mm / 4)
+        case Shift(modality="ct") if step.offset < 0:
+            return math.inf  # even 15 HU strays
         case Shift():
-            return _share(step.offset, *{"ct": (-15, 30), "pet": (-0.15, 0.15)}[step.modality], neutral=0)
+            return abs(step.offset) / {"ct": 30, "pet": 0.15}[step.modality]
         case Gain():
-            return _share(step.factor, *{"ct": (0.95, 1.05), "pet": (0.8, 1.1)}[step.modality], neutral=1)
+            return _share(step.factor, *{"ct": (0.95, 1.05), "pet": (0.8, 1.1)}[step.modality])
         case _:
             assert_never(step)
 
 
-def _share(value: float, lowest: float, highest: float, *, neutral: float) -> float:
-    return (value - neutral) / ((highest if value > neutral else lowest) - neutral)
+def _share(factor: float, lowest: float, highest: float) -> float:
+    return (factor - 1) / ((highest if factor > 1 else lowest) - 1)
