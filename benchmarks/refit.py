@@ -19,6 +19,7 @@ from tta.files import digest
 from tta.model.loading import load_model
 from tta.offline.fit.cache import Entry, Sparse
 from tta.offline.fit.candidates import CANDIDATES
+from tta.offline.fit.collect import view_entry
 
 CASES, SHAPE, VOXEL_ML, MEAN_TUMOUR_ML = 100, (326, 400, 400), 0.01244, 220
 
@@ -48,7 +49,7 @@ def made_up(random: np.random.Generator) -> tuple[Sparse, list[Sparse]]:
 
 
 def main(folder: Path) -> None:
-    random, model, cache = np.random.default_rng(0), load_model().digest, folder / "fit-cache"
+    random, model, cache = np.random.default_rng(0), load_model(), folder / "fit-cache"
     (folder / "noise").write_bytes(random.bytes(60_000_000))
     for case in range(CASES):
         ct, pet, label = (folder / f"data/{case}/{name}.nii.gz" for name in ("CTres", "SUV", "SEG"))
@@ -59,7 +60,7 @@ def main(folder: Path) -> None:
         scan, (reference, views) = digest(ct, pet), made_up(random)
         Entry.of(cache, scan, digest(label)).write(reference)
         for view, prediction in zip(CANDIDATES, views, strict=True):
-            Entry.of(cache, scan, model, view.model_dump_json()).write(prediction)
+            view_entry(cache, scan, model, view).write(prediction)
     size = sum(path.stat().st_size for path in cache.rglob("*.npz")) / CASES / 1e6
     started = time.perf_counter()
     fit = [sys.executable, "-m", "tta.cli", "fit", str(folder / "data"), "-o", str(folder / "coeffs.json")]

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from pointwise import spotted_scan
+from pointwise import pointwise_model, spotted_scan
 from tiny_models import tiny_plans, write_v2
 
 from tta.engine.ensemble import Ensemble
@@ -47,6 +47,16 @@ def test_mirrors_in_boxes_agree_with_whole_tiles_wherever_there_is_doubt(model, 
 
 
 def test_a_change_of_value_runs_on_whole_tiles(model):
-    view = View.of(Gain(modality="pet", factor=1.3))
+    view = View.of(Gain(modality="pet", factor=1.1))
     boxed, whole = (views_of(model, [view], (30, 36, 21), boxes=boxes)[2] for boxes in (True, False))
     assert boxed.equal(whole)
+
+
+def test_a_strong_view_is_exact_after_a_scout_that_skipped():
+    model, view = pointwise_model(), View.of(Gain(modality="pet", factor=5))
+    prepared = prepare(load_scan(*spotted_scan([((8, 32, 32), 2, 9)], (24, 64, 64))), model.recipe, CPU)
+    skipping, exact = (Sweep(prepared, Ensemble(model, CPU), exact=exact) for exact in (False, True))
+    for sweep in skipping, exact:
+        sweep.scout()
+    assert skipping.passes < exact.passes
+    assert skipping.run(skipping.plan(view)).scores.equal(exact.run(exact.plan(view)).scores)

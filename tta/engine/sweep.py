@@ -21,6 +21,7 @@ from tta.engine.scores import margin_at, margin_of
 from tta.engine.tiles import Tile, Tiling
 from tta.modality import Modality
 from tta.scan.components import Box, flipped_box
+from tta.views.mildness import is_mild
 from tta.views.view import PLAIN, View
 from tta.views.warp import Warp
 
@@ -42,6 +43,8 @@ class Job:
     view: View
     warp: Warp | None
     tiles: Sequence[Tile]
+    whole: bool
+    """Whether it owes nothing to the scout."""
 
 
 class Sweep:
@@ -97,12 +100,14 @@ class Sweep:
         return Prediction(self._plain)
 
     def plan(self, view: View) -> Job:
+        """A strong view takes every tile, since the scout cannot tell where it marks."""
         warp = view.warp(self._prepared.placement.frame, self._prepared.placement.shape)
-        tiles = [] if view == PLAIN else self._doubt_tiles
-        if warp is not None and tiles and not self._exact:
+        whole = self._exact or not is_mild(view)
+        tiles = [] if view == PLAIN else self._tiling.all if whole else self._doubt_tiles
+        if warp is not None and tiles and not whole:
             tiles = self._tiles_for(warp.apply(self._doubt[None].float())[0] > 0, VIEW_SHARE)
         self._planned_passes += len(tiles) * self._folds
-        return Job(view, warp, tiles)
+        return Job(view, warp, tiles, whole)
 
     def admits(self, job: Job) -> bool:
         """Whether there is time for a job. If not, it joins `dropped`."""
@@ -115,7 +120,7 @@ class Sweep:
             return Prediction(self._plain, kept)
         data = self._prepared.altered(job.view)
         data = data if job.warp is None else job.warp.apply(data)
-        revises = job.warp is None and not self._exact
+        revises = job.warp is None and not job.whole
         scores = self._plain.clone() if revises else self._zeros()
         flips = job.view.flipped_axes(self._prepared.placement.frame)
         boxes = self._doubt_boxes if job.view.only_flips else {}

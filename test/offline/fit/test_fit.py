@@ -25,7 +25,7 @@ from tta.offline.fit.collect import collect
 from tta.offline.fit.islands import Islands
 from tta.offline.fit.pipeline import study_cases, write_study
 from tta.offline.fit.rules import Rule
-from tta.offline.fit.study import split
+from tta.offline.fit.study import Study, split
 from tta.offline.fit.weighting import from_gains
 from tta.scan.components import components
 from tta.scan.datasets import find_cases
@@ -86,6 +86,37 @@ def test_a_timid_model_gets_the_view_that_helps_it(cases, tmp_path):
     assert dice["mirror"] < 0.7 < 0.9 < dice[file.default]
     assert file.record["dice_of_engine_to_cache"] > 0.98
     assert (tmp_path / "coeffs.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_strong_view_that_does_no_better_than_mild_ones_is_left_out(cases, tmp_path):
+    mild, strong = (View.of(Gain(modality="pet", factor=factor)) for factor in (1.1, 1.11))
+    model, proxy = pointwise_model(4.4), pointwise_model(4.4, digest="proxy")
+    study = study_cases(
+        cases, model, {"same": proxy}, cache=tmp_path, ranks=Ranks(CPU), views=(mild, strong), max_views=4
+    )
+    for route in "fitted", "proxies":
+        weights = dict(zip(study.views, study.rules[route].weights, strict=True))
+        assert weights[strong] == 0 < weights[mild]
+
+
+@pytest.mark.parametrize(
+    ("view", "gain", "winner"),
+    [(QUIETER, 0.004, "paper"), (LOUDER, 0.004, "mirror"), (LOUDER, 0.006, "paper")],
+)
+def test_a_set_with_a_strong_view_must_gain_more_to_be_the_default(view, gain, winner):
+    scores = score(*[np.ones((2, 2, 2), bool)] * 2, 1)
+    study = Study(
+        views=[PLAIN, view],
+        cases=[],
+        rules={"mirror": Rule(np.array([1, 0])), "paper": Rule(np.array([0.9, 0.1]))},
+        out_of_fold={
+            "mirror": [replace(scores, dice=0.8)] * 5,
+            "paper": [replace(scores, dice=0.8 + gain)] * 5,
+        },
+        by_limit={},
+        gains={},
+    )
+    assert study.winner(["paper"]) == winner
 
 
 def test_a_right_model_keeps_equal_mirrors_whatever_its_proxy_likes(cases, tmp_path, caplog):

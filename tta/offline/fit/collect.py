@@ -11,7 +11,7 @@ from torch import Tensor
 from tta.engine.ensemble import Ensemble
 from tta.engine.fusion import Prediction
 from tta.engine.placement import Placement
-from tta.engine.preprocess import Prepared, prepare
+from tta.engine.preprocess import prepare
 from tta.engine.scores import margin_at, probability_of
 from tta.engine.sweep import Sweep
 from tta.files import digest, require_file
@@ -42,7 +42,7 @@ def collect(case: Case, ensembles: Sequence[Ensemble], views: Sequence[View], ca
     evidence = []
     for ensemble in ensembles:
         model = ensemble.model
-        entries = {view: _entry(cache, scan_digest, model, view) for view in views}
+        entries = {view: view_entry(cache, scan_digest, model, view) for view in views}
         if missing := {view: entry for view, entry in entries.items() if not entry.exists()}:
             _predict(case, ensemble, missing)
         predictions = [entry.read() for entry in entries.values()]
@@ -50,7 +50,7 @@ def collect(case: Case, ensembles: Sequence[Ensemble], views: Sequence[View], ca
     return evidence
 
 
-def _entry(cache: Path, scan_digest: str, model: FrozenModel, view: View) -> Entry:
+def view_entry(cache: Path, scan_digest: str, model: FrozenModel, view: View) -> Entry:
     margin = [] if model.doubt_log_odds == _UNNAMED_MARGIN else [f"{model.doubt_log_odds:g}"]
     tiles = [] if is_mild(view) else ["every tile"]
     return Entry.of(cache, scan_digest, model.digest, view.model_dump_json(), *margin, *tiles)
@@ -63,15 +63,9 @@ def _reference(label: sitk.Image) -> Sparse:
 
 @torch.inference_mode()
 def _predict(case: Case, ensemble: Ensemble, entries: dict[View, Entry]) -> None:
-    prepared = prepare(load_scan(case.ct, case.pet), ensemble.model.recipe, ensemble.device)
-    for mild in True, False:
-        if alike := {view: entry for view, entry in entries.items() if is_mild(view) == mild}:
-            _store(prepared, ensemble, alike, exact=not mild)
-
-
-def _store(prepared: Prepared, ensemble: Ensemble, entries: dict[View, Entry], *, exact: bool) -> None:
     """Store each view where it marks anything, and wherever the scout is in doubt and so another view may."""
-    space, sweep = ensemble.model.recipe.fusion_space, Sweep(prepared, ensemble, exact=exact)
+    prepared = prepare(load_scan(case.ct, case.pet), ensemble.model.recipe, ensemble.device)
+    space, sweep = ensemble.model.recipe.fusion_space, Sweep(prepared, ensemble, exact=False)
     scouted = sweep.scout(threshold=LOWEST_THRESHOLD).restored(prepared.placement).scores[0]
     doubt = scouted > margin_at(LOWEST_THRESHOLD, space, less_log_odds=ensemble.model.doubt_log_odds)
     for view, entry in entries.items():

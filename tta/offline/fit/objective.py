@@ -1,6 +1,7 @@
 """What fitting maximises: the challenge's three scores as one number, and a smooth version of it."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -10,9 +11,13 @@ from torch import Tensor
 from tta.engine.scores import margin_at
 from tta.measure.metrics import Scores
 from tta.offline.fit.evidence import Evidence
+from tta.views.mildness import is_mild
+from tta.views.view import View
 
 HALF_COST_ML = 50.0
 """A missed or false volume costs one point of Dice a millilitre at first, and less as it grows."""
+STRONG_VIEW_PRICE = 0.005
+"""The merit that a set pays for any strong view: however light, it makes the whole set run on every tile."""
 _SAMPLES = 768
 _LESION_GROUPS = 30
 """Beyond this many, lesions share a slot, and one is missed only with its fellows."""
@@ -32,6 +37,10 @@ def _merit(dice: Number, fp_ml: Number, fn_ml: Number) -> Number:
 def merit(scores: Scores) -> float:
     """A study without lesions counts through its false-positive volume alone."""
     return _merit(scores.dice or 0.0, scores.fp_volume_ml, scores.fn_volume_ml or 0.0)
+
+
+def price(weights: np.ndarray, views: Sequence[View]) -> float:
+    return 0 if all(map(is_mild, compress(views, weights))) else STRONG_VIEW_PRICE
 
 
 def surest(merits: np.ndarray) -> int:

@@ -8,10 +8,9 @@ import numpy as np
 from tta.errors import InputError
 from tta.measure.metrics import Scores
 from tta.offline.fit.evidence import Evidence
-from tta.offline.fit.objective import SmoothMerit, merit, surest
+from tta.offline.fit.objective import SmoothMerit, merit, price, surest
 from tta.offline.fit.rules import Rule, with_best_filter
-from tta.offline.fit.weighting import from_gains, jointly
-from tta.views.coefficients import MIRROR
+from tta.offline.fit.weighting import equal_mirrors, from_gains, jointly
 from tta.views.view import View
 
 OUTER_FOLDS, INNER_FOLDS = 5, 4
@@ -36,7 +35,8 @@ class Study:
         """The route that clearly beats equal mirrors, without a lower Dice; or else `mirror`."""
         dice = {route: sum(case.dice or 0 for case in cases) for route, cases in self.out_of_fold.items()}
         rivals = ["mirror", *(route for route in routes if dice.get(route, -1) >= dice["mirror"])]
-        return rivals[surest(np.array([list(map(merit, self.out_of_fold[route])) for route in rivals]))]
+        merits = np.array([list(map(merit, self.out_of_fold[route])) for route in rivals])
+        return rivals[surest(merits - [[price(self.rules[route].weights, self.views)] for route in rivals])]
 
 
 def run_study(
@@ -50,15 +50,13 @@ def run_study(
     patients = np.array([evidence.case.patient for evidence in frozen])
     ill = np.array([evidence.lesions.any() for evidence in frozen])
     require_patients(len(set(patients[ill])), "patients with lesions")
-    mirrors = np.array([view in MIRROR.weights() for view in views]) / 1.0
-    mirrors /= mirrors.sum()
     limits = sorted({min(limit, max_views) for limit in (1, 2, 4, 6, max_views)})
     gains = {name: _dice_gains(cases) for name, cases in {"frozen": frozen, **proxies}.items()}
     on_frozen = SmoothMerit(frozen)
     on_proxies = SmoothMerit([case for cases in proxies.values() for case in cases]) if proxies else None
 
     def learn(train: np.ndarray) -> tuple[dict[str, Rule], np.ndarray]:
-        rules = {"none": Rule(np.eye(len(views))[0]), "mirror": Rule(mirrors)}
+        rules = {"none": Rule(np.eye(len(views))[0]), "mirror": Rule(equal_mirrors(views))}
         inner = split(patients[train], ill[train], INNER_FOLDS)
         if on_proxies is not None:
             with_lesions = train[ill[train]]
@@ -66,9 +64,9 @@ def run_study(
             rules[PAPER] = Rule(from_gains(pooled.mean(0), max_views))
             rows = np.concatenate([train + index * len(frozen) for index in range(len(proxies))])
             rules[PROXIES] = Rule(
-                jointly(on_proxies, rows, np.tile(inner, len(proxies)), mirrors, [max_views])[0][0]
+                jointly(on_proxies, rows, np.tile(inner, len(proxies)), views, [max_views])[0][0]
             )
-        by_limit, best = jointly(on_frozen, train, inner, mirrors, limits)
+        by_limit, best = jointly(on_frozen, train, inner, views, limits)
         rules[FITTED] = with_best_filter(Rule(by_limit[best]), [frozen[index] for index in train])
         return rules, by_limit
 
