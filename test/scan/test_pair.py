@@ -97,3 +97,40 @@ def test_real_scans_are_accepted(real_data):
     for study in studies:
         scan = load_scan(study / "CTres.nii.gz", study / "SUV.nii.gz")
         np.testing.assert_array_equal(voxels(scan.pet), voxels(sitk.ReadImage(study / "SUV.nii.gz")))
+
+
+def body_of(litres, median, hottest):
+    """A block of tissue in air, with one hot voxel."""
+    tissue = np.pad(np.ones((20, 20, 20), bool), 4)
+    pet = tissue * np.random.default_rng(0).uniform(0.5 * median, 1.5 * median, tissue.shape)
+    pet[10, 10, 10] = hottest
+    pair = [sitk.GetImageFromArray(each) for each in (np.where(tissue, 30.0, -1000), pet)]
+    for image in pair:
+        image.SetSpacing([5 * litres ** (1 / 3)] * 3)
+    return pair
+
+
+@pytest.mark.parametrize(
+    ("median", "hottest"), [(5.5, 255), (0.02, 1), (0.002, 0.08)], ids=["0 to 255", "0 to 1", "MBq/mL"]
+)
+def test_a_body_in_other_units_is_refused(median, hottest):
+    with pytest.raises(InputError, match="is not in SUV"):
+        load_scan(*body_of(40, median, hottest))
+
+
+@pytest.mark.parametrize(
+    ("litres", "median", "hottest", "doubted"),
+    [
+        pytest.param(40, 2, 80, True, id="kBq/mL"),
+        pytest.param(40, 0.06, 3, True, id="a dose ten times too high"),
+        pytest.param(40, 0.06, 900, True, id="a dose left in the arm"),
+        pytest.param(40, 0.7, 900, False, id="FDG"),
+        pytest.param(40, 0.25, 90, False, id="PSMA"),
+        pytest.param(40, 0.6, 1, False, id="an even phantom"),
+        pytest.param(2, 6, 20, False, id="a brain"),
+        pytest.param(2, 0.05, 0.5, False, id="a cold limb"),
+    ],
+)
+def test_an_unusual_level_is_logged_and_accepted(litres, median, hottest, doubted, caplog):
+    load_scan(*body_of(litres, median, hottest))
+    assert ("may not be in SUV" in caplog.text) == doubted

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from tta.errors import InputError
 from tta.scan import values
 from tta.scan.dicom.records import NO_OVERRIDES, DicomSource, Overrides
-from tta.scan.grid import direction_matrix, on_grid_of, same_grid
+from tta.scan.grid import direction_matrix, on_grid_of, same_grid, voxel_ml
 from tta.scan.images import checked_volume, read_image
 
 logger = logging.getLogger(__name__)
@@ -51,7 +51,8 @@ def load_scan(
     else:
         _check_overlap(ct_image, pet_image, ct_name, pet_name)
         ct_image = sitk.Resample(ct_image, pet_image, defaultPixelValue=values.AIR_HU)
-    values.check_suv(_voxels(ct_image), _voxels(pet_image), pet_name, dicom.conversion if dicom else None)
+    conversion = dicom.conversion if dicom else None
+    values.check_suv(_voxels(ct_image), _voxels(pet_image), voxel_ml(pet_image), pet_name, conversion)
     return Scan(ct_image, pet_image, dicom)
 
 

@@ -19,6 +19,10 @@ MAX_NON_FINITE_COUNT = 100
 """This many count as few, however small the image."""
 MAX_TISSUE_SUV = 15
 """No body has three quarters of its tissue above this. In Bq/mL, tissue is in the thousands."""
+BODY_ML = 20_000
+"""So much tissue is mostly fat and muscle, whatever the disease. SUV averages 1 over a whole patient."""
+USUAL_BODY_SUV, MAX_BODY_SUV = (0.1, 1.5), 4
+"""For the median of that much tissue."""
 
 
 def sample(voxels: np.ndarray) -> np.ndarray:
@@ -72,17 +76,29 @@ def check_modalities(ct: np.ndarray, pet: np.ndarray, ct_name: object, pet_name:
         )
 
 
-def check_suv(ct: np.ndarray, pet: np.ndarray, pet_name: object, conversion: Conversion | None) -> None:
+def check_suv(
+    ct: np.ndarray, pet: np.ndarray, voxel_ml: float, pet_name: object, conversion: Conversion | None
+) -> None:
     """Takes both on one grid, and the `conversion` of a PET that came from DICOM."""
-    ct, pet = sample(ct), sample(pet)
-    tissue = pet[(ct > -200) & (pet > 0)]
-    if tissue.size and np.quantile(tissue, 0.25) > MAX_TISSUE_SUV:
-        fault = f"{pet_name} is not in SUV: its median in tissue is {np.median(tissue):,.0f}"
-        if conversion:
-            raise InputError(f"{fault} after conversion ({conversion}). Correct the dose or the weight.")
-        raise InputError(
-            f"{fault}, as in Bq/mL or counts. Give its DICOM series, or convert that with `autopet-tta suv`."
-        )
+    tissue = sample(pet)[(sample(ct) > -200) & (sample(pet) > 0)]
+    if not tissue.size:
+        return
+    quartile, median = np.quantile(tissue, [0.25, 0.5])
+    is_body = tissue.size * sampling_step(pet) ** 3 * voxel_ml >= BODY_ML
+    lowest, highest = USUAL_BODY_SUV
+    evidence = f"its median in tissue is {np.format_float_positional(median, 3, fractional=False, trim='-')}"
+    remedy = (
+        f" after conversion ({conversion}). Correct the dose or the weight."
+        if conversion
+        else ", as in Bq/mL, kBq/mL, counts or a rescaled image. "
+        "Give its DICOM series, or convert that with `autopet-tta suv`."
+    )
+    if quartile > MAX_TISSUE_SUV or (
+        is_body and (median > MAX_BODY_SUV or (median < lowest and pet.max() <= 1))
+    ):
+        raise InputError(f"{pet_name} is not in SUV: {evidence}{remedy}")
+    if is_body and not lowest <= median <= highest:
+        logger.warning("%s may not be in SUV: %s%s", pet_name, evidence, remedy)
 
 
 def _is_hounsfield(voxels: np.ndarray) -> bool:
