@@ -3,7 +3,8 @@
     python benchmarks/straying.py DATASET [--model DIR|NAME] [--views FILE]
 
 For each view, run alone and on every tile, it counts the components marked on the model's grid, and those
-that the plain view rejects throughout by over 4 and over 8 log-odds. The scans need no labels.
+that the plain view rejects throughout by over 4 and over 8 log-odds. The last line does the same for the
+fused mirrors, with each mirror in turn as the plain view. The scans need no labels.
 """
 
 import argparse
@@ -50,11 +51,11 @@ OTHER_STEPS: tuple[AnyStep, ...] = (
 )
 
 
-def strays(margin: Tensor, plain: Tensor, space: FusionSpace) -> dict[str, int]:
-    labels, count = components((margin > 0).cpu().numpy())
+def strays(scores: Tensor, plain: Tensor, space: FusionSpace) -> dict[str, int]:
+    labels, count = components((margin_of(scores) > 0).cpu().numpy())
     counts = {"components": count}
     for log_odds in MARGINS:
-        doubt = (plain > margin_at(0.5, space, less_log_odds=log_odds)).cpu().numpy()
+        doubt = (margin_of(plain) > margin_at(0.5, space, less_log_odds=log_odds)).cpu().numpy()
         counts[f"beyond {log_odds}"] = count - len(np.setdiff1d(labels[doubt], 0))
     return counts
 
@@ -74,19 +75,25 @@ def main() -> None:
     offered = read_views(options.views) if options.views else (*CANDIDATES, *map(View.of, OTHER_STEPS))
     ensemble, views = Ensemble(model, choose_device(), exact=True), candidates_for([model], offered)[1:]
     by_view = defaultdict[View, Counter[str]](Counter)
+    of_fused, space = Counter[str](), model.recipe.fusion_space
     for case in find_cases(options.dataset):
         prepared = prepare(load_scan(case.ct, case.pet), model.recipe, ensemble.device)
         sweep = Sweep(prepared, ensemble, exact=True)
         plain = sweep.scout()
+        mirrors = [plain.scores]
         for view in views:
             alone = Fusion(plain)
             alone.add(sweep.run(sweep.plan(view)), 1)
-            by_view[view].update(
-                strays(margin_of(alone.mean()), margin_of(plain.scores), model.recipe.fusion_space)
-            )
-    for view, counts in by_view.items():
-        figures = ", ".join(f"{count} {what}" for what, count in counts.items())
-        print(f"{view} ({'mild' if is_mild(view) else 'strong'}): {figures}")
+            scores = alone.mean()
+            by_view[view].update(strays(scores, plain.scores, space))
+            if view.only_flips:
+                mirrors.append(scores)
+        fused = torch.stack(mirrors).mean(0)
+        for scout in mirrors:
+            of_fused.update(strays(fused, scout, space))
+    rows = {f"{view} ({'mild' if is_mild(view) else 'strong'})": counts for view, counts in by_view.items()}
+    for name, counts in (rows | {"fused mirrors": of_fused}).items():
+        print(f"{name}: {', '.join(f'{count} {what}' for what, count in counts.items())}")
 
 
 if __name__ == "__main__":
