@@ -3,6 +3,7 @@ import json
 import logging
 import math
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -228,3 +229,18 @@ def test_two_ranks_do_each_case_once_and_write_one_table(dataset, model, segment
     assert "1 of 5 cases failed" in run.stderr
     assert sorted(line[0] for line in run.stderr.splitlines() if "TMTV" in line) == list("acde")
     assert contents(tmp_path / "two") == contents(tmp_path / "one")
+
+
+def test_warnings_stay_in_the_results_after_a_rerun_and_name_no_path(dataset, segmenter, tmp_path):
+    short, *others = cases = find_cases(dataset)
+    ct = sitk.ReadImage(short.ct)
+    sitk.WriteImage(ct[:, :, : ct.GetDepth() // 2], short.ct)
+    for _ in range(2):
+        Batch(segmenter, tmp_path / "out", report=True).run(cases)
+    rows = table(tmp_path / "out")
+    warning = rows[short.name]["warnings"]
+    assert re.fullmatch(r"The CT leaves \d+% of the PET's body uncovered; filled with air\.", warning)
+    assert {rows[case.name]["warnings"] for case in others} == {""}
+    assert json.loads((tmp_path / f"out/reports/{short.name}/report.json").read_text())["warnings"] == [
+        warning
+    ]

@@ -35,7 +35,7 @@ COLUMNS = (
     *("case", "status"),
     *(field.name for field in fields(Burden)),
     *_SUV_COLUMNS,
-    *("model", "coefficients", "version", "dropped", "error"),
+    *("model", "coefficients", "version", "dropped", "error", "warnings"),
 )
 
 
@@ -152,6 +152,7 @@ class Batch:
             "coefficients": segmenter.coefficients_name,
             "version": __version__,
             "dropped": "; ".join(result.dropped),
+            "warnings": " ".join(scan.warnings),
         }
         self.ledger.finish(case, loaded.fingerprint, row)
         logger.info("%s: %s.", case.name, headline(burden))

@@ -59,6 +59,7 @@ def write_report(folder: Path, segmentation: "Segmentation", settings: Mapping[s
             "lesions": rows,
             "settings": dict(settings),
             "dropped": segmentation.dropped,
+            "warnings": scan.warnings,
             "suv_conversion": scan.dicom and asdict(scan.dicom.conversion),
         }
         record.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

@@ -1,6 +1,5 @@
 """A PET/CT pair, checked and on one grid."""
 
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +13,7 @@ from tta.scan import values
 from tta.scan.dicom.records import NO_OVERRIDES, DicomSource, Overrides
 from tta.scan.grid import direction_matrix, on_grid_of, same_grid, voxel_ml
 from tta.scan.images import checked_volume, read_image
-
-logger = logging.getLogger(__name__)
+from tta.scan.subject import Subject
 
 ImageSource: TypeAlias = str | Path | sitk.Image
 """An image file, an image in memory, or a folder of DICOM files."""
@@ -30,6 +28,8 @@ class Scan:
     ct: sitk.Image
     pet: sitk.Image
     dicom: DicomSource | None = None
+    warnings: tuple[str, ...] = ()
+    """What was mended or doubted."""
 
 
 def load_scan(
@@ -39,27 +39,27 @@ def load_scan(
 
     `alias` is what messages call a DICOM folder, whose path may name the patient.
     """
-    ct_name, pet_name = _name(ct, "CT", alias), _name(pet, "PET", alias)
+    the_ct, the_pet = _subject(ct, "CT", alias), _subject(pet, "PET", alias)
     ct, pet, dicom = _read_folders(ct, pet, overrides, alias)
     with ThreadPoolExecutor(2) as pool:  # inflating is most of the work, and releases the GIL
-        loading = pool.submit(_load_ct, ct, ct_name), pool.submit(_load, pet, pet_name, 0.0)
+        loading = pool.submit(_load_ct, ct, the_ct), pool.submit(_load, pet, the_pet, 0.0)
         ct_image, pet_image = (image.result() for image in loading)
-    values.check_modalities(_voxels(ct_image), _voxels(pet_image), ct_name, pet_name)
+    values.check_modalities(_voxels(ct_image), _voxels(pet_image), the_ct, the_pet)
 
     if same_grid(ct_image, pet_image):
         ct_image.CopyInformation(pet_image)
     else:
-        _check_overlap(ct_image, pet_image, ct_name, pet_name)
+        _check_overlap(ct_image, pet_image, the_ct, the_pet)
         ct_image = sitk.Resample(ct_image, pet_image, defaultPixelValue=values.AIR_HU)
     conversion = dicom.conversion if dicom else None
-    values.check_suv(_voxels(ct_image), _voxels(pet_image), voxel_ml(pet_image), pet_name, conversion)
-    return Scan(ct_image, pet_image, dicom)
+    values.check_suv(_voxels(ct_image), _voxels(pet_image), voxel_ml(pet_image), the_pet, conversion)
+    return Scan(ct_image, pet_image, dicom, (*the_ct.warnings, *the_pet.warnings))
 
 
-def _name(source: ImageSource, modality: str, alias: str | None) -> object:
+def _subject(source: ImageSource, modality: str, alias: str | None) -> Subject:
     if isinstance(source, sitk.Image):
-        return f"The {modality}"
-    return f"The {modality} of {alias or source}" if Path(source).is_dir() else source
+        return Subject(modality, f"The {modality}")
+    return Subject(modality, f"The {modality} of {alias or source}" if Path(source).is_dir() else str(source))
 
 
 def _read_folders(
@@ -90,27 +90,27 @@ def _voxels(image: sitk.Image) -> np.ndarray:
     return sitk.GetArrayViewFromImage(image)
 
 
-def _load(source: ImageSource, name: object, background: float) -> sitk.Image:
-    image = checked_volume(source, str(name)) if isinstance(source, sitk.Image) else read_image(source)
+def _load(source: ImageSource, subject: Subject, background: float) -> sitk.Image:
+    image = checked_volume(source, str(subject)) if isinstance(source, sitk.Image) else read_image(source)
     if _voxels(image).dtype.kind == "c":
-        raise InputError(f"{name} holds complex numbers. Give a real-valued image.")
+        raise InputError(f"{subject} holds complex numbers. Give a real-valued image.")
     # Copying a SimpleITK image shares its voxels, and leaves the caller's geometry alone.
     image = (
         sitk.Image(image) if image.GetPixelID() == sitk.sitkFloat32 else sitk.Cast(image, sitk.sitkFloat32)
     )
     voxels = _voxels(image)
-    mended = values.mended(voxels, name, background=background)
+    mended = values.mended(voxels, subject, background=background)
     return image if mended is voxels else on_grid_of(image, mended)
 
 
-def _load_ct(source: ImageSource, name: object) -> sitk.Image:
-    ct = _load(source, name, values.AIR_HU)
+def _load_ct(source: ImageSource, subject: Subject) -> sitk.Image:
+    ct = _load(source, subject, values.AIR_HU)
     if _voxels(ct).min() >= values.PADDING_HU:
         return ct
     return sitk.Threshold(ct, values.PADDING_HU, np.finfo("f4").max.item(), values.AIR_HU)
 
 
-def _check_overlap(ct: sitk.Image, pet: sitk.Image, ct_name: object, pet_name: object) -> None:
+def _check_overlap(ct: sitk.Image, pet: sitk.Image, the_ct: Subject, the_pet: Subject) -> None:
     """Measure the overlap on the body alone: the air around it is often outside the CT."""
     uptake = values.sample(_voxels(pet))
     indices = np.argwhere(uptake >= uptake.mean(dtype=float))[:, ::-1] * values.sampling_step(_voxels(pet))
@@ -119,10 +119,8 @@ def _check_overlap(ct: sitk.Image, pet: sitk.Image, ct_name: object, pet_name: o
     covered = ((in_ct >= 0) & (in_ct <= ct.GetSize())).all(axis=1).mean()
     if covered < MIN_COVERED_SHARE:
         raise InputError(
-            f"{ct_name} covers only {covered:.0%} of the body in {pet_name}. "
+            f"{the_ct} covers only {covered:.0%} of the body in {the_pet}. "
             "Give the CT of the same study, with its origin and direction kept."
         )
     if covered < 0.995:
-        logger.warning(
-            "%s leaves %.0f%% of the PET's body uncovered; filled with air.", ct_name, 100 - 100 * covered
-        )
+        the_ct.warn(f"leaves {1 - covered:.0%} of the PET's body uncovered; filled with air.")

@@ -2,14 +2,12 @@
 so each test asks for clear evidence."""
 
 import itertools
-import logging
 
 import numpy as np
 
 from tta.errors import InputError
 from tta.scan.dicom.records import Conversion
-
-logger = logging.getLogger(__name__)
+from tta.scan.subject import Subject
 
 AIR_HU = -1024.0
 PADDING_HU = -1500.0
@@ -35,7 +33,7 @@ def sampling_step(voxels: np.ndarray) -> int:
     return max(1, round(voxels.size ** (1 / 3) / 64))
 
 
-def mended(voxels: np.ndarray, name: object, *, background: float) -> np.ndarray:
+def mended(voxels: np.ndarray, subject: Subject, *, background: float) -> np.ndarray:
     """A copy with a few NaN or infinite voxels filled from their neighbours. A clean array is not copied."""
     finite = np.isfinite(voxels)
     count = voxels.size - np.count_nonzero(finite)
@@ -43,7 +41,7 @@ def mended(voxels: np.ndarray, name: object, *, background: float) -> np.ndarray
         return voxels
     if count > max(MAX_NON_FINITE_COUNT, MAX_NON_FINITE_SHARE * voxels.size):
         raise InputError(
-            f"{name} has {count:,} NaN or infinite voxels ({count / voxels.size:.1%}), too many to fill. "
+            f"{subject} has {count:,} NaN or infinite voxels ({count / voxels.size:.1%}), too many to fill. "
             "Convert it again."
         )
     holes = np.argwhere(~finite)
@@ -54,30 +52,30 @@ def mended(voxels: np.ndarray, name: object, *, background: float) -> np.ndarray
         known += finite[neighbours]
     voxels = voxels.copy()
     voxels[~finite] = np.where(known > 0, total / np.maximum(known, 1), background)
-    logger.warning("%s: filled %d NaN or infinite voxels from their neighbours.", name, count)
+    subject.warn(f"had holes: filled {count} NaN or infinite voxels from their neighbours.")
     return voxels
 
 
-def check_modalities(ct: np.ndarray, pet: np.ndarray, ct_name: object, pet_name: object) -> None:
+def check_modalities(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: Subject) -> None:
     if np.array_equal(sample(ct), sample(pet)) and np.array_equal(ct, pet):
-        raise InputError(f"{ct_name} and {pet_name} are the same image. Give one CT and one PET.")
+        raise InputError(f"{the_ct} and {the_pet} are the same image. Give one CT and one PET.")
     if not (sample(pet) > 0).any() and not (pet > 0).any():
-        raise InputError(f"{pet_name} holds no uptake at all. Give the PET, in SUV.")
+        raise InputError(f"{the_pet} holds no uptake at all. Give the PET, in SUV.")
     ct, pet = sample(ct), sample(pet)
     if _is_hounsfield(pet) and not _is_hounsfield(ct):
-        raise InputError(f"CT and PET are swapped: {pet_name} holds Hounsfield units. Exchange the two.")
+        raise InputError(f"CT and PET are swapped: {the_pet} holds Hounsfield units. Exchange the two.")
     if _is_hounsfield(pet):
-        raise InputError(f"{pet_name} has the negative values of a CT, not SUV. Give the PET, in SUV.")
+        raise InputError(f"{the_pet} has the negative values of a CT, not SUV. Give the PET, in SUV.")
     # A crop of soft tissue has no air or fat either, but its median is near 40 HU.
     if not _is_hounsfield(ct) and not 10 < np.median(ct) < 500:
         raise InputError(
-            f"{ct_name} is not in Hounsfield units: it has no air or fat, and its median is "
+            f"{the_ct} is not in Hounsfield units: it has no air or fat, and its median is "
             f"{np.median(ct):g}. Give the CT, with its rescale intercept applied."
         )
 
 
 def check_suv(
-    ct: np.ndarray, pet: np.ndarray, voxel_ml: float, pet_name: object, conversion: Conversion | None
+    ct: np.ndarray, pet: np.ndarray, voxel_ml: float, the_pet: Subject, conversion: Conversion | None
 ) -> None:
     """Takes both on one grid, and the `conversion` of a PET that came from DICOM."""
     tissue = sample(pet)[(sample(ct) > -200) & (sample(pet) > 0)]
@@ -96,9 +94,9 @@ def check_suv(
     if quartile > MAX_TISSUE_SUV or (
         is_body and (median > MAX_BODY_SUV or (median < lowest and pet.max() <= 1))
     ):
-        raise InputError(f"{pet_name} is not in SUV: {evidence}{remedy}")
+        raise InputError(f"{the_pet} is not in SUV: {evidence}{remedy}")
     if is_body and not lowest <= median <= highest:
-        logger.warning("%s may not be in SUV: %s%s", pet_name, evidence, remedy)
+        the_pet.warn(f"may not be in SUV: {evidence}{remedy}")
 
 
 def _is_hounsfield(voxels: np.ndarray) -> bool:
