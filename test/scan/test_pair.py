@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from pointwise import spotted_scan
 from tiny_models import tiny_scan
 
 from tta.errors import InputError
@@ -134,3 +135,44 @@ def test_a_body_in_other_units_is_refused(median, hottest):
 def test_an_unusual_level_is_logged_and_accepted(litres, median, hottest, doubted, caplog):
     load_scan(*body_of(litres, median, hottest))
     assert ("may not be in SUV" in caplog.text) == doubted
+
+
+def column_in_air(tissue_hu=30):
+    """Mostly air, as a whole-body scan is."""
+    ct, pet = spotted_scan([((20, 18, 20), 2, 9)])
+    noise = np.random.default_rng(0).normal(0, 8, voxels(ct).shape)
+    return np.where(voxels(ct) > 0, tissue_hu, -1000) + noise, pet
+
+
+@pytest.mark.parametrize("slices", [56, 12], ids=["whole", "short"])
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [
+        pytest.param(lambda hu: hu + 1024, "Apply its rescale intercept", id="no intercept"),
+        pytest.param(
+            lambda hu: np.where(np.indices(hu.shape)[2] < 3, -2000, hu + 1024),
+            "Apply its rescale intercept",
+            id="no intercept, padded",
+        ),
+        pytest.param(lambda hu: hu - 1024, "only air", id="the intercept twice"),
+        pytest.param(lambda hu: np.full_like(hu, -1024), "only air", id="empty"),
+    ],
+)
+def test_a_ct_that_is_no_tissue_under_the_uptake_is_refused(stored, cause, slices):
+    hu, pet = column_in_air()
+    with pytest.raises(InputError, match=cause):
+        load_scan(on_grid_of(pet, stored(hu))[:, :, :slices], pet)
+
+
+def test_a_windowed_crop_is_refused():
+    hu, pet = column_in_air()
+    crop = np.s_[9:31, 8:28, :]
+    with pytest.raises(InputError, match="windowed"):
+        load_scan(on_grid_of(pet, np.interp(hu, [-160, 240], [0, 255]))[crop], pet[crop])
+
+
+@pytest.mark.parametrize("tissue_hu", [-880, -100, 30, 450], ids=["lung", "fat", "muscle", "bone"])
+@pytest.mark.parametrize("crop", [np.s_[:, :, :], np.s_[14:26, 12:24, 14:26]], ids=["in air", "tissue alone"])
+def test_any_tissue_under_the_uptake_is_accepted(tissue_hu, crop):
+    hu, pet = column_in_air(tissue_hu)
+    assert load_scan(on_grid_of(pet, hu)[crop], pet[crop]).warnings == ()

@@ -51,6 +51,7 @@ def load_scan(
     else:
         _check_overlap(ct_image, pet_image, the_ct, the_pet)
         ct_image = sitk.Resample(ct_image, pet_image, defaultPixelValue=values.AIR_HU)
+    values.check_tissue(_voxels(ct_image), _voxels(pet_image), the_ct, the_pet)
     conversion = dicom.conversion if dicom else None
     values.check_suv(_voxels(ct_image), _voxels(pet_image), voxel_ml(pet_image), the_pet, conversion)
     return Scan(ct_image, pet_image, dicom, (*the_ct.warnings, *the_pet.warnings))

@@ -12,6 +12,7 @@ from tta.scan.subject import Subject
 AIR_HU = -1024.0
 PADDING_HU = -1500.0
 """Scanners mark the outside of the reconstructed circle with values below this, such as -3024."""
+MIN_LUNG_HU, _TISSUE_HU, MAX_TISSUE_HU = -950, -200, 700
 MAX_NON_FINITE_SHARE = 1e-3
 MAX_NON_FINITE_COUNT = 100
 """This many count as few, however small the image."""
@@ -72,13 +73,34 @@ def check_modalities(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: 
             f"{the_ct} is not in Hounsfield units: it has no air or fat, and its median is "
             f"{np.median(ct):g}. Give the CT, with its rescale intercept applied."
         )
+    if ct.min() >= 0 and ct.max() <= 255 and np.mean(ct < 5) > 0.05:
+        raise InputError(
+            f"{the_ct} is not in Hounsfield units, but windowed to 0 to 255. Give the original CT."
+        )
+
+
+def check_tissue(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: Subject) -> None:
+    """Takes both on one grid. The PET tells where tissue is: air that lost its intercept looks like water."""
+    ct, pet = sample(ct), sample(pet)
+    body = ct[(pet >= pet.mean(dtype=float)) & (ct != AIR_HU)]  # that value also fills what the CT lacks
+    median = np.median(body) if body.size else AIR_HU
+    if median > MAX_TISSUE_HU:
+        raise InputError(
+            f"{the_ct} is not in Hounsfield units: its median is {median:.0f} where the PET has uptake. "
+            "Apply its rescale intercept, usually -1024."
+        )
+    if median < MIN_LUNG_HU and np.count_nonzero(body > _TISSUE_HU) <= 0.02 * body.size:
+        raise InputError(
+            f"{the_ct} shows only air where {the_pet} has uptake. "
+            "Give the CT of the same study, with its rescale intercept applied once."
+        )
 
 
 def check_suv(
     ct: np.ndarray, pet: np.ndarray, voxel_ml: float, the_pet: Subject, conversion: Conversion | None
 ) -> None:
     """Takes both on one grid, and the `conversion` of a PET that came from DICOM."""
-    tissue = sample(pet)[(sample(ct) > -200) & (sample(pet) > 0)]
+    tissue = sample(pet)[(sample(ct) > _TISSUE_HU) & (sample(pet) > 0)]
     if not tissue.size:
         return
     quartile, median = np.quantile(tissue, [0.25, 0.5])
