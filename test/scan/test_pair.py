@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -164,6 +165,13 @@ def test_a_ct_that_is_no_tissue_under_the_uptake_is_refused(stored, cause, slice
         load_scan(on_grid_of(pet, stored(hu))[:, :, :slices], pet)
 
 
+def test_a_crop_around_a_dense_bone_lesion_is_accepted():
+    lesion = np.pad(np.ones((6, 6, 6), bool), 6)
+    hu = np.where(lesion, 900, np.where(np.indices(lesion.shape)[1] < 3, -90, 40))
+    _, pet = spotted_scan([], lesion.shape)
+    assert load_scan(on_grid_of(pet, hu), on_grid_of(pet, np.where(lesion, 60, 0.3))).warnings == ()
+
+
 def test_a_windowed_crop_is_refused():
     hu, pet = column_in_air()
     crop = np.s_[9:31, 8:28, :]
@@ -176,3 +184,34 @@ def test_a_windowed_crop_is_refused():
 def test_any_tissue_under_the_uptake_is_accepted(tissue_hu, crop):
     hu, pet = column_in_air(tissue_hu)
     assert load_scan(on_grid_of(pet, hu)[crop], pet[crop]).warnings == ()
+
+
+def test_a_mask_in_place_of_the_pet_is_refused_but_an_even_body_is_not():
+    ct, pet = spotted_scan([((20, 18, 20), 2, 9)])
+    with pytest.raises(InputError, match="is a mask"):
+        load_scan(ct, pet > 4)
+    assert load_scan(ct, pet > 0.5).warnings == ()
+
+
+@pytest.mark.parametrize(("shift", "doubted"), [(2, False), (6, True)])
+def test_a_ct_out_of_line_is_doubted(shift, doubted):
+    hu, pet = column_in_air()
+    warnings = load_scan(on_grid_of(pet, np.roll(hu, shift, axis=1)), pet).warnings
+    assert ["shows air in 35%" in warning for warning in warnings] == [True] * doubted
+
+
+def test_a_short_ct_is_not_also_taken_as_out_of_line():
+    ct, pet = spotted_scan([])
+    assert load_scan(ct[:, :, :28], pet).warnings == (
+        "The CT leaves 50% of the PET's body uncovered; filled with air.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("affine", "doubt"), [(np.eye(4), "without its geometry"), (None, "states no orientation")]
+)
+def test_files_that_lost_their_geometry_are_doubted(affine, doubt, tmp_path):
+    paths = tmp_path / "ct.nii", tmp_path / "pet.nii"
+    for image, path in zip(spotted_scan([]), paths, strict=True):
+        nibabel.Nifti1Image(voxels(image).T, affine).to_filename(path)
+    assert [doubt in warning for warning in load_scan(*paths).warnings] == [True, True]

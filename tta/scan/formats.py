@@ -16,6 +16,8 @@ from isal import igzip, isal_zlib
 from tta.files import require_file
 from tta.scan.grid import check_direction, check_size
 
+ASSUMED_ORIENTATION = "assumed orientation"
+"""A metadata key, on an image whose file states none."""
 _CHUNK_BYTES = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0])
@@ -50,7 +52,10 @@ def read_nifti(path: Path) -> sitk.Image:
     if slope is not None and (slope, intercept) != (1, 0):
         voxels = voxels * np.float32(slope)
         voxels += intercept
-    return _image(path, voxels, tuple(spacing), affine[:, 3], affine[:, :3] / spacing)
+    image = _image(path, voxels, tuple(spacing), affine[:, 3], affine[:, :3] / spacing)
+    if not header["sform_code"] and not header["qform_code"]:
+        image.SetMetaData(ASSUMED_ORIENTATION, "LAS")
+    return image
 
 
 def read_metaimage(path: Path) -> sitk.Image:

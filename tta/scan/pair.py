@@ -11,8 +11,10 @@ import SimpleITK as sitk
 from tta.errors import InputError
 from tta.scan import values
 from tta.scan.dicom.records import NO_OVERRIDES, DicomSource, Overrides
+from tta.scan.formats import ASSUMED_ORIENTATION
 from tta.scan.grid import direction_matrix, on_grid_of, same_grid, voxel_ml
 from tta.scan.images import checked_volume, read_image
+from tta.scan.mending import mended
 from tta.scan.subject import Subject
 
 ImageSource: TypeAlias = str | Path | sitk.Image
@@ -48,10 +50,11 @@ def load_scan(
 
     if same_grid(ct_image, pet_image):
         ct_image.CopyInformation(pet_image)
+        covered = 1.0
     else:
-        _check_overlap(ct_image, pet_image, the_ct, the_pet)
+        covered = _checked_overlap(ct_image, pet_image, the_ct, the_pet)
         ct_image = sitk.Resample(ct_image, pet_image, defaultPixelValue=values.AIR_HU)
-    values.check_tissue(_voxels(ct_image), _voxels(pet_image), the_ct, the_pet)
+    values.check_tissue(_voxels(ct_image), _voxels(pet_image), covered, the_ct, the_pet)
     conversion = dicom.conversion if dicom else None
     values.check_suv(_voxels(ct_image), _voxels(pet_image), voxel_ml(pet_image), the_pet, conversion)
     return Scan(ct_image, pet_image, dicom, (*the_ct.warnings, *the_pet.warnings))
@@ -93,6 +96,7 @@ def _voxels(image: sitk.Image) -> np.ndarray:
 
 def _load(source: ImageSource, subject: Subject, background: float) -> sitk.Image:
     image = checked_volume(source, str(subject)) if isinstance(source, sitk.Image) else read_image(source)
+    _doubt_geometry(image, subject)
     if _voxels(image).dtype.kind == "c":
         raise InputError(f"{subject} holds complex numbers. Give a real-valued image.")
     # Copying a SimpleITK image shares its voxels, and leaves the caller's geometry alone.
@@ -100,8 +104,15 @@ def _load(source: ImageSource, subject: Subject, background: float) -> sitk.Imag
         sitk.Image(image) if image.GetPixelID() == sitk.sitkFloat32 else sitk.Cast(image, sitk.sitkFloat32)
     )
     voxels = _voxels(image)
-    mended = values.mended(voxels, subject, background=background)
-    return image if mended is voxels else on_grid_of(image, mended)
+    finite = mended(voxels, subject, background=background)
+    return image if finite is voxels else on_grid_of(image, finite)
+
+
+def _doubt_geometry(image: sitk.Image, subject: Subject) -> None:
+    if image.HasMetaDataKey(ASSUMED_ORIENTATION):
+        subject.warn(f"states no orientation, so it was taken as {image.GetMetaData(ASSUMED_ORIENTATION)}.")
+    if image.GetSpacing() == (1, 1, 1) and not any(image.GetOrigin()):
+        subject.warn("has 1 mm voxels and its origin at 0, as if saved from an array without its geometry.")
 
 
 def _load_ct(source: ImageSource, subject: Subject) -> sitk.Image:
@@ -111,8 +122,8 @@ def _load_ct(source: ImageSource, subject: Subject) -> sitk.Image:
     return sitk.Threshold(ct, values.PADDING_HU, np.finfo("f4").max.item(), values.AIR_HU)
 
 
-def _check_overlap(ct: sitk.Image, pet: sitk.Image, the_ct: Subject, the_pet: Subject) -> None:
-    """Measure the overlap on the body alone: the air around it is often outside the CT."""
+def _checked_overlap(ct: sitk.Image, pet: sitk.Image, the_ct: Subject, the_pet: Subject) -> float:
+    """The share of the body that the CT covers. The air around it is often outside the CT."""
     uptake = values.sample(_voxels(pet))
     indices = np.argwhere(uptake >= uptake.mean(dtype=float))[:, ::-1] * values.sampling_step(_voxels(pet))
     points = (indices * pet.GetSpacing()) @ direction_matrix(pet).T + pet.GetOrigin()
@@ -125,3 +136,4 @@ def _check_overlap(ct: sitk.Image, pet: sitk.Image, the_ct: Subject, the_pet: Su
         )
     if covered < 0.995:
         the_ct.warn(f"leaves {1 - covered:.0%} of the PET's body uncovered; filled with air.")
+    return covered

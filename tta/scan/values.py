@@ -1,8 +1,6 @@
 """Whether a CT holds Hounsfield units and a PET holds SUV. One false refusal fails a whole submission,
 so each test asks for clear evidence."""
 
-import itertools
-
 import numpy as np
 
 from tta.errors import InputError
@@ -12,10 +10,9 @@ from tta.scan.subject import Subject
 AIR_HU = -1024.0
 PADDING_HU = -1500.0
 """Scanners mark the outside of the reconstructed circle with values below this, such as -3024."""
-MIN_LUNG_HU, _TISSUE_HU, MAX_TISSUE_HU = -950, -200, 700
-MAX_NON_FINITE_SHARE = 1e-3
-MAX_NON_FINITE_COUNT = 100
-"""This many count as few, however small the image."""
+MIN_LUNG_HU, MIN_TISSUE_HU, MAX_TISSUE_HU = -950, -200, 700
+USUAL_SHARE_IN_AIR = 0.2
+"""Of the voxels with uptake: blur spills some over the skin."""
 MAX_TISSUE_SUV = 15
 """No body has three quarters of its tissue above this. In Bq/mL, tissue is in the thousands."""
 BODY_ML = 20_000
@@ -32,29 +29,6 @@ def sample(voxels: np.ndarray) -> np.ndarray:
 
 def sampling_step(voxels: np.ndarray) -> int:
     return max(1, round(voxels.size ** (1 / 3) / 64))
-
-
-def mended(voxels: np.ndarray, subject: Subject, *, background: float) -> np.ndarray:
-    """A copy with a few NaN or infinite voxels filled from their neighbours. A clean array is not copied."""
-    finite = np.isfinite(voxels)
-    count = voxels.size - np.count_nonzero(finite)
-    if count == 0:
-        return voxels
-    if count > max(MAX_NON_FINITE_COUNT, MAX_NON_FINITE_SHARE * voxels.size):
-        raise InputError(
-            f"{subject} has {count:,} NaN or infinite voxels ({count / voxels.size:.1%}), too many to fill. "
-            "Convert it again."
-        )
-    holes = np.argwhere(~finite)
-    total, known = np.zeros(count), np.zeros(count)
-    for offset in itertools.product((-1, 0, 1), repeat=3):
-        neighbours = tuple(np.clip(holes + offset, 0, np.array(voxels.shape) - 1).T)
-        total += np.where(finite[neighbours], voxels[neighbours], 0)
-        known += finite[neighbours]
-    voxels = voxels.copy()
-    voxels[~finite] = np.where(known > 0, total / np.maximum(known, 1), background)
-    subject.warn(f"had holes: filled {count} NaN or infinite voxels from their neighbours.")
-    return voxels
 
 
 def check_modalities(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: Subject) -> None:
@@ -79,28 +53,35 @@ def check_modalities(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: 
         )
 
 
-def check_tissue(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: Subject) -> None:
+def check_tissue(ct: np.ndarray, pet: np.ndarray, covered: float, the_ct: Subject, the_pet: Subject) -> None:
     """Takes both on one grid. The PET tells where tissue is: air that lost its intercept looks like water."""
     ct, pet = sample(ct), sample(pet)
-    body = ct[(pet >= pet.mean(dtype=float)) & (ct != AIR_HU)]  # that value also fills what the CT lacks
+    under_uptake = ct[pet >= pet.mean(dtype=float)]
+    body = under_uptake[under_uptake != AIR_HU]  # that value also fills what the CT lacks
     median = np.median(body) if body.size else AIR_HU
-    if median > MAX_TISSUE_HU:
+    has_fat = np.mean((ct > -130) & (ct < -40)) > 0.01  # in a crop, all the uptake may be in dense bone
+    if median > MAX_TISSUE_HU and not has_fat:
         raise InputError(
             f"{the_ct} is not in Hounsfield units: its median is {median:.0f} where the PET has uptake. "
             "Apply its rescale intercept, usually -1024."
         )
-    if median < MIN_LUNG_HU and np.count_nonzero(body > _TISSUE_HU) <= 0.02 * body.size:
+    if median < MIN_LUNG_HU and np.count_nonzero(body > MIN_TISSUE_HU) <= 0.02 * body.size:
         raise InputError(
             f"{the_ct} shows only air where {the_pet} has uptake. "
             "Give the CT of the same study, with its rescale intercept applied once."
         )
+    if (in_air := np.mean(under_uptake < MIN_LUNG_HU) - (1 - covered)) > USUAL_SHARE_IN_AIR:
+        the_ct.warn(f"shows air in {in_air:.0%} of the PET's body. It may be cut off, or out of line.")
 
 
 def check_suv(
     ct: np.ndarray, pet: np.ndarray, voxel_ml: float, the_pet: Subject, conversion: Conversion | None
 ) -> None:
     """Takes both on one grid, and the `conversion` of a PET that came from DICOM."""
-    tissue = sample(pet)[(sample(ct) > _TISSUE_HU) & (sample(pet) > 0)]
+    in_tissue = sample(pet)[sample(ct) > MIN_TISSUE_HU]
+    tissue = in_tissue[in_tissue > 0]
+    if 2 * tissue.size < in_tissue.size and pet.max() == 1 and np.isin(pet, (0, 1)).all():
+        raise InputError(f"{the_pet} is a mask: it holds only 0 and 1. Give the PET, in SUV.")
     if not tissue.size:
         return
     quartile, median = np.quantile(tissue, [0.25, 0.5])
