@@ -99,6 +99,9 @@ def test_real_scans_are_accepted(real_data):
     for study in studies:
         scan = load_scan(study / "CTres.nii.gz", study / "SUV.nii.gz")
         np.testing.assert_array_equal(voxels(scan.pet), voxels(sitk.ReadImage(study / "SUV.nii.gz")))
+        assert scan.warnings == ()
+        with pytest.raises(InputError, match="not in Hounsfield units"):
+            load_scan(sitk.ReadImage(study / "CTres.nii.gz", sitk.sitkFloat32) + 1024, scan.pet)
 
 
 def body_of(litres, median, hottest):
