@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from tta.errors import InputError
+from tta.measure.masks import read_mask
 from tta.scan.datasets import Case, find_cases
-from tta.scan.grid import same_grid
-from tta.scan.images import read_image
+from tta.scan.grid import on_grid_of, same_grid
 from tta.scan.pair import Scan, load_scan
 
 
@@ -21,7 +22,8 @@ def labelled_cases(root: Path) -> list[Case]:
 
 def load_label(case: Case) -> sitk.Image:
     """The mask as 0 and 1."""
-    return read_image(label_path(case)) != 0
+    image, marked = read_mask(label_path(case))
+    return on_grid_of(image, marked.view(np.uint8))
 
 
 def load_labelled(case: Case) -> tuple[Scan, sitk.Image]:
