@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tta.engine.segmenter import Segmenter
 
-__version__ = "0.9.0"
+__version__ = "0.10.0"
 __all__ = ["Segmenter"]
 
 

@@ -19,6 +19,8 @@ BODY_ML = 20_000
 """So much tissue is mostly fat and muscle, whatever the disease. SUV averages 1 over a whole patient."""
 USUAL_BODY_SUV, MAX_BODY_SUV = (0.1, 1.5), 4
 """For the median of that much tissue."""
+MAX_RESCALED_MEDIAN = 0.3
+"""Of an image that was divided by its maximum."""
 
 
 def sample(voxels: np.ndarray) -> np.ndarray:
@@ -79,8 +81,8 @@ def check_suv(
 ) -> None:
     """Takes both on one grid, and the `conversion` of a PET that came from DICOM."""
     in_tissue = sample(pet)[sample(ct) > MIN_TISSUE_HU]
-    tissue = in_tissue[in_tissue > 0]
-    if 2 * tissue.size < in_tissue.size and pet.max() == 1 and np.isin(pet, (0, 1)).all():
+    tissue, peak = in_tissue[in_tissue > 0], pet.max()
+    if 2 * tissue.size < in_tissue.size and peak == 1 and np.isin(pet, (0, 1)).all():
         raise InputError(f"{the_pet} is a mask: it holds only 0 and 1. Give the PET, in SUV.")
     if not tissue.size:
         return
@@ -94,9 +96,9 @@ def check_suv(
         else ", as in Bq/mL, kBq/mL, counts or a rescaled image. "
         "Give its DICOM series, or convert that with `autopet-tta suv`."
     )
-    if quartile > MAX_TISSUE_SUV or (
-        is_body and (median > MAX_BODY_SUV or (median < lowest and pet.max() <= 1))
-    ):
+    too_high = quartile > MAX_TISSUE_SUV or (is_body and median > MAX_BODY_SUV)
+    too_low = (peak == 1 and median < MAX_RESCALED_MEDIAN) or (is_body and peak < 1 and median < lowest)
+    if too_high or too_low:
         raise InputError(f"{the_pet} is not in SUV: {evidence}{remedy}")
     if is_body and not lowest <= median <= highest:
         the_pet.warn(f"may not be in SUV: {evidence}{remedy}")
