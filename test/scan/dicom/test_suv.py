@@ -10,6 +10,7 @@ from dicom_files import ABSENT, BQ_PER_SUV, SUV, write_pet
 from tta.errors import InputError
 from tta.scan.dicom.reader import StudyReader
 from tta.scan.dicom.records import Overrides
+from tta.scan.grid import voxel_ml
 
 
 def convert(folder, attributes, per_suv=BQ_PER_SUV, **overrides):
@@ -87,3 +88,12 @@ def test_the_reference_series_give_their_known_suv(real_data, tmp_path):
         suv = sitk.GetArrayFromImage(StudyReader().pet(folder)[0])[mask]
         precision = 0.03 if folder.name == "DRO_2_3" else 0.002
         assert np.quantile(suv, [0, 0.5, 1]) == pytest.approx([0.2, 1, 4], abs=precision), folder.name
+
+
+def test_an_image_that_holds_more_than_twice_the_dose_is_refused(tmp_path):
+    write_pet(tmp_path / "usual")
+    whole_dose = 70_000 / (SUV.sum() * voxel_ml(StudyReader().pet(tmp_path / "usual")[0]))
+    suv, _ = convert(tmp_path / "high", {}, 1.9 * whole_dose * BQ_PER_SUV)
+    assert suv.mean() == pytest.approx(1.9 * whole_dose * SUV.mean(), rel=1e-3)
+    with pytest.raises(InputError, match=r"holds 37\.0 times the activity.*mCi"):
+        convert(tmp_path / "mCi", {"RadionuclideTotalDose": round(350 / 37, 3)}, whole_dose * BQ_PER_SUV)

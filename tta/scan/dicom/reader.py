@@ -8,13 +8,17 @@ import SimpleITK as sitk
 from tta.errors import InputError
 from tta.scan.dicom.header import Header, read_header
 from tta.scan.dicom.privacy import discreetly, redacted
-from tta.scan.dicom.records import NO_OVERRIDES, DicomSource, Overrides
+from tta.scan.dicom.records import NO_OVERRIDES, Conversion, DicomSource, Overrides
 from tta.scan.dicom.series import Series, choose, group_series
 from tta.scan.dicom.suv import suv_factors
 from tta.scan.dicom.volume import in_order, read_volume
 from tta.scan.folders import files_under
+from tta.scan.grid import voxel_ml
 
 logger = logging.getLogger(__name__)
+
+_MOST_DOSES = 2
+"""An image cannot hold more than one. The rest allows for calibration and scatter."""
 
 
 class StudyReader:
@@ -34,6 +38,7 @@ class StudyReader:
             self._pet = series = in_order(chosen, name)
             factors, conversion = suv_factors(series, name, self._overrides)
             image = read_volume(series, name, factors)
+            _check_activity(image, conversion, name)
         logger.info("Read %s; SUV from %s.", redacted(str(series), [series.first]), conversion)
         return image, DicomSource(tuple(header.path for header in series.slices), conversion)
 
@@ -58,6 +63,17 @@ class StudyReader:
             self._headers.extend(filter(None, map(read_header, files_under(folder))))
             self._series[folder] = group_series(self._headers[start:])
         return self._series[folder]
+
+
+def _check_activity(suv: sitk.Image, conversion: Conversion, name: str) -> None:
+    """SUV summed over the image is the weight times the share of the dose that the image holds."""
+    if conversion.weight_kg and conversion.dose_mbq:
+        grams = sitk.GetArrayViewFromImage(suv).sum(dtype=float) * voxel_ml(suv)
+        if (doses := grams / (1000 * conversion.weight_kg)) > _MOST_DOSES:
+            raise InputError(
+                f"{name} holds {doses:.1f} times the activity that was injected ({conversion}). "
+                "Give the right dose, in MBq and not mCi, with --dose; or correct the injection time."
+            )
 
 
 def _check_same_visit(ct: Header, pet: Header, name: str) -> None:
