@@ -1,6 +1,6 @@
 """Which views stay so near the plain one that its prediction can tell where they are needed.
 
-At each limit, `benchmarks/straying.py` found nothing marked that the plain view rejects by over 8 log-odds.
+At each limit, a view strays from the plain one no further than a mirror does: see `benchmarks/straying.py`.
 """
 
 import math
