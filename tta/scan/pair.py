@@ -124,8 +124,7 @@ def _load_ct(source: ImageSource, subject: Subject) -> sitk.Image:
 
 def _checked_overlap(ct: sitk.Image, pet: sitk.Image, the_ct: Subject, the_pet: Subject) -> float:
     """The share of the body that the CT covers. The air around it is often outside the CT."""
-    uptake = values.sample(_voxels(pet))
-    indices = np.argwhere(uptake >= uptake.mean(dtype=float))[:, ::-1] * values.sampling_step(_voxels(pet))
+    indices = np.argwhere(values.in_body(_voxels(pet)))[:, ::-1] * values.sampling_step(_voxels(pet))
     points = (indices * pet.GetSpacing()) @ direction_matrix(pet).T + pet.GetOrigin()
     in_ct = (points - ct.GetOrigin()) @ direction_matrix(ct) / ct.GetSpacing() + 0.5
     covered = ((in_ct >= 0) & (in_ct <= ct.GetSize())).all(axis=1).mean()

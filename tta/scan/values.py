@@ -33,6 +33,12 @@ def sampling_step(voxels: np.ndarray) -> int:
     return max(1, round(voxels.size ** (1 / 3) / 64))
 
 
+def in_body(pet: np.ndarray) -> np.ndarray:
+    """Which voxels of the PET's `sample` are the patient, and not the air around."""
+    uptake = sample(pet)
+    return uptake >= uptake.mean(dtype=float)
+
+
 def check_modalities(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: Subject) -> None:
     if np.array_equal(sample(ct), sample(pet)) and np.array_equal(ct, pet):
         raise InputError(f"{the_ct} and {the_pet} are the same image. Give one CT and one PET.")
@@ -57,8 +63,8 @@ def check_modalities(ct: np.ndarray, pet: np.ndarray, the_ct: Subject, the_pet: 
 
 def check_tissue(ct: np.ndarray, pet: np.ndarray, covered: float, the_ct: Subject, the_pet: Subject) -> None:
     """Takes both on one grid. The PET tells where tissue is: air that lost its intercept looks like water."""
-    ct, pet = sample(ct), sample(pet)
-    under_uptake = ct[pet >= pet.mean(dtype=float)]
+    ct = sample(ct)
+    under_uptake = ct[in_body(pet)]
     body = under_uptake[under_uptake != AIR_HU]  # that value also fills what the CT lacks
     median = np.median(body) if body.size else AIR_HU
     has_fat = np.mean((ct > -130) & (ct < -40)) > 0.01  # in a crop, all the uptake may be in dense bone
